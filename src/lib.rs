@@ -26,39 +26,33 @@ pub mod client;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
-pub mod daemon;
-#[doc(hidden)]
-pub mod events;
-#[doc(hidden)]
-pub mod explain;
-#[doc(hidden)]
-pub mod files;
-#[doc(hidden)]
-pub mod forwards;
-#[doc(hidden)]
-pub mod history;
-#[doc(hidden)]
-pub mod hosts;
-#[doc(hidden)]
-pub mod jobs;
-#[doc(hidden)]
-pub mod link;
-#[doc(hidden)]
-pub mod mcp;
-#[doc(hidden)]
-pub mod panel;
-#[doc(hidden)]
-pub mod prompts;
-#[doc(hidden)]
-pub mod pty;
-#[doc(hidden)]
 pub mod run;
+
+mod daemon;
+mod events;
+mod explain;
+mod files;
+mod forwards;
+mod history;
+mod hosts;
+mod jobs;
+mod link;
+mod mcp;
+mod panel;
+mod prompts;
+mod pty;
+mod setup;
+mod shells;
+mod ssh;
+
+/// What the tests in `tests/` call directly. The rest is private, so that dead code is reported.
 #[doc(hidden)]
-pub mod setup;
-#[doc(hidden)]
-pub mod shells;
-#[doc(hidden)]
-pub mod ssh;
+pub mod internals {
+    pub use crate::hosts::Hosts;
+    pub use crate::pty::Cleaner;
+    pub use crate::run::frame;
+    pub use crate::ssh::mux;
+}
 
 pub use api::{Error, Result};
 pub use client::Client;

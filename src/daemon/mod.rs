@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 pub use access::Action;
 pub use call::Call;
 pub use life::main;
-pub use register::{Register, Registered};
+pub use register::Register;
 pub use routes::Routes;
 
 use crate::api::links::DaemonInfo;

@@ -64,17 +64,6 @@ impl Run {
         self.changed.notified()
     }
 
-    /// How it stands once nothing more will come from it.
-    pub async fn closed(&self) -> RunRecord {
-        loop {
-            let changed = self.changed();
-            if !lock(&self.state).open {
-                return self.record();
-            }
-            changed.await;
-        }
-    }
-
     /// How it stands and what it has written, as of one moment.
     pub(super) fn snapshot(&self) -> (RunRecord, Log) {
         let state = lock(&self.state);

@@ -26,7 +26,9 @@ use crate::api::{Caller, Paths, Result, lock};
 use access::Addresses;
 use catalog::{Catalog, Scope};
 use config::Config;
-pub use config::{ExplainSettings, HistorySettings, Settings, VERBS, bad_line, line_at};
+#[cfg(test)]
+pub use config::VERBS;
+pub use config::{ExplainSettings, Settings, bad_line, line_at};
 pub use host::Host;
 pub use learned::OpenLink;
 pub use login::address;

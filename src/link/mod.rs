@@ -15,10 +15,10 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use channel::{Channel, Control};
+pub use channel::Channel;
 pub use dial::Login;
 pub use registry::Links;
-pub use slots::{Claim, Load, MAX_CHANNELS, Pin, Slot, Slots};
+pub use slots::{Claim, Load, Pin, Slot, Slots};
 
 use crate::api::links::LinkInfo;
 use crate::api::{Caller, Code, Error, Launch, Result, lock};

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use serde_json::{Value, json};
 use towline::api::hosts::Search;
 use towline::api::{Caller, Code, Face, Paths};
-use towline::hosts::Hosts;
+use towline::internals::Hosts;
 
 use crate::support::{Drive, TestHost, assert_error, assert_fields, program};
 

@@ -6,9 +6,9 @@ use std::io;
 use bytes::{Bytes, BytesMut};
 use proptest::prelude::*;
 use towline::api::wire::{self, Kind};
-use towline::pty::Cleaner;
-use towline::run::frame::{Mark, Marker, Piece, Scanner};
-use towline::ssh::mux::{self, Reply};
+use towline::internals::Cleaner;
+use towline::internals::frame::{Mark, Marker, Piece, Scanner};
+use towline::internals::mux::{self, Reply};
 
 use super::{cases, soup};
 
