@@ -8,10 +8,8 @@ use tokio::sync::mpsc;
 use super::terminal::{self, Interruptible};
 use super::{out, prompts};
 use crate::api::prompts::PromptChange;
-use crate::api::{
-    Caller, Capture, Error, Op, Outcome, Paths, Report, Result, RunId, RunResult, show_duration,
-};
-use crate::client::{Call, Client, Update};
+use crate::api::{Caller, Error, Op, Outcome, Paths, Report, Result, RunId, show_duration};
+use crate::client::{Call, Client, Gathered, Update};
 
 pub struct Context {
     pub client: Client,
@@ -86,37 +84,31 @@ impl Context {
         mut call: Result<Call<O>>,
         target: &str,
     ) -> Report {
-        let (mut streams, mut id) = ([Capture::JSON_LIMIT; 2].map(Capture::new), None);
         let _interruptible = call.as_ref().ok().map(|call| Interruptible::new(call.socket()));
-        let mut resized = terminal::Resizes::default();
-        let mut report = loop {
-            let call = match &mut call {
-                Ok(call) => call,
-                Err(error) => break Report::failed(None, target, error.clone()),
-            };
-            tokio::select! {
-                biased;
-                update = self.next(call) => match update {
-                    Update::Output(stream, bytes) if self.json => streams[stream as usize].push(&bytes),
-                    Update::Output(stream, bytes) => out::write(stream, &bytes),
-                    Update::Item(started) => id = Some(started),
-                    Update::Prompt(_) => {}
-                    Update::Done(reply) => break reply.unwrap_or_else(|error| Report::failed(id, target, error)),
-                },
-                size = resized.next() => call.resize(size),
-            }
+        let (mut run, mut resized) = (Gathered::new(), terminal::Resizes::default());
+        let reply = match &mut call {
+            Ok(call) => loop {
+                tokio::select! {
+                    biased;
+                    update = self.next(call) => match update {
+                        Update::Output(stream, bytes) if !self.json => out::write(stream, &bytes),
+                        update => if let Some(reply) = run.take(update) { break reply },
+                    },
+                    size = resized.next() => call.resize(size),
+                }
+            },
+            Err(error) => Err(error.clone()),
         };
         terminal::restore();
+        let mut result = run.into_result(reply, target);
         if let Some(failure) = call.ok().and_then(|call| call.input_failure()) {
-            report.hint = Some(failure.message);
+            result.report.hint = Some(failure.message);
         }
-        if self.json {
-            let [stdout, stderr] = streams;
-            out::json(&RunResult::new(report.clone(), stdout, stderr));
-        } else {
-            explain_outcome(&report);
+        match self.json {
+            true => out::json(&result),
+            false => explain_outcome(&result.report),
         }
-        report
+        result.report
     }
 }
 

@@ -11,12 +11,11 @@ use serde_json::value::to_raw_value;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 
+use super::Gathered;
 use super::connect::Connection;
 use crate::api::prompts::PromptChange;
 use crate::api::wire::{self, Control, Envelope, Kind};
-use crate::api::{
-    Caller, Capture, Code, Error, Op, Report, Result, RunId, RunResult, Size, Stream, descriptor, lock,
-};
+use crate::api::{Caller, Code, Error, Op, Report, Result, RunId, RunResult, Size, Stream, descriptor, lock};
 
 const INPUT_CHUNK: usize = 128 << 10;
 
@@ -130,22 +129,17 @@ impl<O> Call<O> {
 
 impl<O: Op<Reply = Report, Item = RunId>> Call<O> {
     /// Follows a run to its end, keeping its output as `--json` does. A request that failed becomes a result too.
-    pub async fn collect(mut call: Result<Self>, target: &str) -> RunResult {
-        let (mut streams, mut id) = ([Capture::JSON_LIMIT; 2].map(Capture::new), None);
-        let report = loop {
-            let update = match &mut call {
-                Ok(call) => call.next().await,
-                Err(error) => Update::Done(Err(error.clone())),
-            };
-            match update {
-                Update::Output(stream, bytes) => streams[stream as usize].push(&bytes),
-                Update::Item(started) => id = Some(started),
-                Update::Prompt(_) => {}
-                Update::Done(reply) => break reply.unwrap_or_else(|error| Report::failed(id, target, error)),
-            }
+    pub async fn collect(call: Result<Self>, target: &str) -> RunResult {
+        let mut run = Gathered::new();
+        let reply = match call {
+            Ok(mut call) => loop {
+                if let Some(reply) = run.take(call.next().await) {
+                    break reply;
+                }
+            },
+            Err(error) => Err(error),
         };
-        let [stdout, stderr] = streams;
-        RunResult::new(report, stdout, stderr)
+        run.into_result(reply, target)
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod call;
 mod connect;
+mod gathered;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub use call::{Call, Update};
+pub(crate) use gathered::Gathered;
 
 use crate::api::links::{DaemonInfo, Status, Stop};
 use crate::api::{Caller, Exec, Op, Paths, Result, RunResult};

@@ -10,10 +10,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::jobs::Select;
-use crate::api::{Capture, Code, Error, Exec, Outcome, Report, Result, RunResult, Stream, show_duration};
+use crate::api::{Code, Error, Exec, Outcome, Report, Result, RunResult, Stream, show_duration};
 use crate::cli::history::paint::{Paint, one_line};
 use crate::cli::{Context, exec, out, terminal};
-use crate::client::Update;
+use crate::client::Gathered;
 use crate::pty::Cleaner;
 
 /// Stdin is held in memory, since every target gets all of it.
@@ -93,8 +93,7 @@ async fn one(
     interrupted: &CancellationToken,
     context: &Context,
 ) -> RunResult {
-    let (target, mut id, mut streams) =
-        (exec.target.clone(), None, [Capture::JSON_LIMIT; 2].map(Capture::new));
+    let (target, mut run) = (exec.target.clone(), Gathered::new());
     let reply = async {
         if interrupted.is_cancelled() {
             return Ok(Report::new(None, &target, Outcome::NotStarted(Error::cancelled())));
@@ -106,22 +105,16 @@ async fn one(
         let mut cancelled = false;
         loop {
             tokio::select! {
-                update = context.next(&mut call) => match update {
-                    Update::Output(stream, bytes) => streams[stream as usize].push(&bytes),
-                    Update::Item(started) => id = Some(started),
-                    Update::Prompt(_) => {}
-                    Update::Done(reply) => return reply,
-                },
+                update = context.next(&mut call) => if let Some(reply) = run.take(update) { return reply },
                 () = interrupted.cancelled(), if !cancelled => {
                     call.cancel();
                     cancelled = true;
                 }
             }
         }
-    };
-    let report = reply.await.unwrap_or_else(|error| Report::failed(id, &target, error));
-    let [stdout, stderr] = streams;
-    RunResult::new(report, stdout, stderr)
+    }
+    .await;
+    run.into_result(reply, &target)
 }
 
 fn show(result: &RunResult, first_alike: Option<&str>) {
