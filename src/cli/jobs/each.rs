@@ -1,5 +1,6 @@
 //! `towline each`: an `exec` on every target, a bounded number at a time, shown as each ends.
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{Cursor, Read};
 use std::time::Instant;
@@ -44,10 +45,11 @@ pub async fn run(Args { selector, jobs, options }: Args, context: &Context) -> R
         bar.inc(1);
     }
     bar.finish_and_clear();
+    let failed = tally.groups.iter().any(|group| !group.ok);
     if !context.json {
         tally.summarize(&targets, &show_duration(began.elapsed()));
     }
-    Ok(tally.groups.iter().any(|group| !group.ok).into())
+    Ok(failed.into())
 }
 
 fn read_input() -> Result<Bytes> {
@@ -152,7 +154,6 @@ fn show(result: &RunResult, first_alike: Option<&str>) {
 
 /// Targets whose outcome and output were the same.
 struct Group {
-    digest: u64,
     status: String,
     ok: bool,
     targets: Vec<String>,
@@ -162,6 +163,7 @@ struct Group {
 struct Tally {
     hasher: RandomState,
     groups: Vec<Group>,
+    by_digest: HashMap<u64, usize>,
 }
 
 impl Tally {
@@ -178,25 +180,22 @@ impl Tally {
             report.outcome.error().map(|error| &error.message),
             unlike_any,
         ));
-        let Some(index) = self.groups.iter().position(|group| group.digest == digest) else {
-            self.groups.push(Group {
-                digest,
-                status,
-                ok: report.outcome.ok(),
-                targets: vec![report.target.clone()],
-            });
+        let index = *self.by_digest.entry(digest).or_insert(self.groups.len());
+        if index == self.groups.len() {
+            self.groups.push(Group { status, ok: report.outcome.ok(), targets: vec![report.target.clone()] });
             return None;
-        };
+        }
         self.groups[index].targets.push(report.target.clone());
         Some(&self.groups[index].targets[0])
     }
 
     /// Names the hosts that agreed and those that failed, the failures last.
-    fn summarize(&mut self, order: &[String], took: &str) {
+    fn summarize(mut self, order: &[String], took: &str) {
+        let places: HashMap<_, _> = order.iter().zip(0..).collect();
         self.groups.sort_by_key(|group| !group.ok);
         out::note("");
         for group in self.groups.iter_mut().filter(|group| !group.ok || group.targets.len() > 1) {
-            group.targets.sort_by_cached_key(|target| order.iter().position(|given| given == target));
+            group.targets.sort_by_key(|target| places.get(target).copied());
             let alike = if group.targets.len() > 1 { ", alike" } else { "" };
             out::note(format_args!("{}{alike}: {}", group.status, group.targets.join(", ")));
         }
