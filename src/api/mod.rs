@@ -11,6 +11,7 @@ pub mod files;
 pub mod forwards;
 pub mod history;
 pub mod hosts;
+mod in_use;
 pub mod jobs;
 pub mod links;
 pub mod mask;
@@ -32,6 +33,7 @@ pub use caller::{Caller, Face};
 pub use capture::Capture;
 pub use duration::{parse_duration, show_duration};
 pub use error::{Code, Error, Result};
+pub(crate) use in_use::InUse;
 pub use paths::Paths;
 pub use run::{Command, Exec, Launch, Outcome, Report, RunId, RunResult, Size, Stream};
 

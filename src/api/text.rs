@@ -1,4 +1,5 @@
-//! Putting untrusted text into a command or onto a terminal so that it stays text.
+//! Putting untrusted text into a command or onto a terminal so that it stays text, and wording
+//! that every face shares.
 
 use std::borrow::Cow;
 
@@ -67,4 +68,12 @@ pub fn excerpt(said: &[u8]) -> String {
     let said = said.trim_ascii();
     let text = String::from_utf8_lossy(&said[said.len().saturating_sub(LONGEST)..]);
     printable(&text.replace("\r\n", "\n")).into_owned()
+}
+
+/// `1 file`, `2 files`.
+pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    }
 }

@@ -64,9 +64,7 @@ pub async fn run(args: Args, context: &Context) -> Result<u8> {
         ssh.args(options).args(&host.ssh_args);
         ssh
     };
-    let mut towline = Command::new(
-        std::env::current_exe().map_err(|cause| Error::io("cannot find the towline binary", cause))?,
-    );
+    let mut towline = Command::new(client.binary_path());
     towline.args(["exec", &args.target, "--no-record", "--", "true"]);
 
     let mut fresh = measure("fresh login", ssh(&[], "none".into()).arg("true"), &args).await;

@@ -15,6 +15,7 @@ use crate::api::files::{
     Amount, Contents, Edit, FileContents, Find, Progress, Read, Replace, Transfer, Write, show_path,
 };
 use crate::api::history::LineRange;
+use crate::api::text::counted;
 use crate::api::{Blob, Error, Result, Stream};
 
 #[derive(clap::Subcommand)]
@@ -241,12 +242,11 @@ async fn transfer(op: Transfer, context: &Context) -> Result<u8> {
     let result = context.finish(call, show_progress).await;
     bar.inspect(ProgressBar::finish_and_clear);
     context.show(&result?, |done| {
-        let plural = if done.files == 1 { "" } else { "s" };
         let resumed = Some(done.resumed_bytes).filter(|bytes| *bytes > 0);
         let resumed =
             resumed.map(|bytes| format!(" ({} was already there)", HumanBytes(bytes))).unwrap_or_default();
         let (size, destination) = (HumanBytes(done.bytes), show_path(&done.destination));
-        out::line(format_args!("{} file{plural}, {size}{resumed} -> {destination}", done.files));
+        out::line(format_args!("{}, {size}{resumed} -> {destination}", counted(done.files, "file")));
         if done.skipped > 0 {
             out::note(format_args!("towline: FIFOs, sockets and devices were left out: {}", done.skipped));
         }

@@ -9,6 +9,7 @@ use super::{Context, out, terminal};
 use crate::api::history::{
     Clear, Export, ExportFormat, Gap, LineRange, ListRuns, Output, Page, RunRecord, Scope,
 };
+use crate::api::text::counted;
 use crate::api::{Capture, Op, Result, RunId, RunResult, Stream, show_duration};
 use crate::client::Update;
 use crate::pty::Cleaner;
@@ -106,11 +107,11 @@ pub async fn run(verb: Verb, context: &Context) -> Result<u8> {
         Verb::History(HistoryArgs { action: Some(Action::Clear { place }), .. }) => {
             let cleared = context.call(Clear { scope: Scope::of(&place) }).await?;
             context.show(&cleared, |cleared| {
-                out::line(format_args!("cleared {} of {place}", count(cleared.cleared, "run")));
+                out::line(format_args!("cleared {} of {place}", counted(cleared.cleared, "run")));
                 if cleared.kept > 0 {
                     out::note(format_args!(
                         "kept {} still going; see `towline jobs`",
-                        count(cleared.kept, "run")
+                        counted(cleared.kept, "run")
                     ));
                 }
             })
@@ -128,10 +129,6 @@ pub async fn run(verb: Verb, context: &Context) -> Result<u8> {
 
 fn scope(place: Option<String>, owner: Option<String>) -> Scope {
     Scope { owner, ..place.as_deref().map(Scope::of).unwrap_or_default() }
-}
-
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 async fn list(args: HistoryArgs, context: &Context) -> Result<u8> {
@@ -173,10 +170,7 @@ pub fn table(runs: &[RunRecord], remark: impl Fn(&RunRecord) -> Option<String>) 
         facts.map(|fact| paint::one_line(&fact)).collect::<Vec<_>>()
     };
     let rows: Vec<_> = runs.iter().map(cells).collect();
-    let width = |column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max()
-    };
-    let (widths, paint): (Vec<_>, _) = ((0..).map_while(width).collect(), paint::Paint::for_stdout());
+    let (widths, paint) = (out::widths(&rows), paint::Paint::for_stdout());
     let indent = widths.iter().map(|width| width + 2).sum::<usize>();
     let room = terminal::size()
         .filter(|_| paint.is_terminal)

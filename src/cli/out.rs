@@ -70,12 +70,15 @@ pub fn json_ok(value: &impl Serialize) {
     json(&Succeeded { ok: true, value });
 }
 
+/// How many characters the widest cell of each column has.
+pub fn widths(rows: &[Vec<String>]) -> Vec<usize> {
+    let width = |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max();
+    (0..).map_while(width).collect()
+}
+
 /// Rows as columns that line up.
 pub fn table(rows: &[Vec<String>]) {
-    let width = |column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max()
-    };
-    let widths: Vec<_> = (0..).map_while(width).collect();
+    let widths = widths(rows);
     let lines = rows.iter().map(|row| {
         let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
         cells.join("  ").trim_end().to_owned()

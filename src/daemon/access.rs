@@ -90,6 +90,14 @@ impl<O> Call<O> {
         }
     }
 
+    /// Refuses a tool, in these words.
+    pub fn for_a_person(&self, refusal: &str) -> Result<()> {
+        match self.caller.face {
+            Face::Tool => Err(Error::new(Code::Denied, refusal)),
+            _ => Ok(()),
+        }
+    }
+
     fn asker(&self) -> Result<Asker> {
         let limit = self.daemon.hosts.settings()?.prompt_timeout;
         Ok(Asker {

@@ -1,13 +1,12 @@
 //! Keeps many logins at once from being dropped. By default sshd begins to refuse connections once ten
 //! have yet to log in, which `each` would reach through one jump host.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::api::lock;
+use crate::api::InUse;
 use crate::ssh::Resolved;
 
 const AT_ONCE: usize = 8;
@@ -16,7 +15,7 @@ const LONGEST_STAY: Duration = Duration::from_secs(2);
 
 /// One for each server that is dialled directly.
 #[derive(Default)]
-pub(super) struct Gates(Mutex<HashMap<String, Weak<Semaphore>>>);
+pub(super) struct Gates(InUse<Semaphore>);
 
 impl Gates {
     /// Waits for a place, which is given up when the result is dropped.
@@ -25,17 +24,7 @@ impl Gates {
             Some(first) => first.into(),
             None => format!("{}:{}", host.hostname, host.port),
         };
-        let gate = {
-            let mut gates = lock(&self.0);
-            gates.retain(|_, gate| gate.strong_count() > 0);
-            let gate = gates
-                .get(&server)
-                .and_then(Weak::upgrade)
-                .unwrap_or_else(|| Arc::new(Semaphore::new(AT_ONCE)));
-            gates.insert(server, Arc::downgrade(&gate));
-            gate
-        };
-        pass(gate, LONGEST_STAY).await
+        pass(self.0.get(server, || Semaphore::new(AT_ONCE)), LONGEST_STAY).await
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::dial::{CONTROL_PREFIX, Dialed, Dialer};
 use super::{Link, Login};
 use crate::api::prompts::Askpass;
-use crate::api::{Code, Error, Paths, Result, lock};
+use crate::api::{Code, Error, InUse, Paths, Result, lock};
 use crate::events::{Event, Events};
 use crate::ssh::mux;
 
@@ -23,6 +23,7 @@ pub struct Links {
     events: Arc<Events>,
     logins: AtomicU64,
     state: Mutex<State>,
+    turns: InUse<Turn>,
 }
 
 #[derive(Default)]
@@ -30,7 +31,6 @@ struct State {
     open: BTreeMap<u64, Arc<Link>>,
     /// By key, the link that takes new work.
     current: HashMap<String, u64>,
-    turns: HashMap<String, Weak<Turn>>,
 }
 
 impl Links {
@@ -52,6 +52,7 @@ impl Links {
             events,
             logins: 0.into(),
             state: Mutex::default(),
+            turns: InUse::default(),
         })
     }
 
@@ -104,7 +105,7 @@ impl Links {
         if let Some(link) = found() {
             return Ok(link);
         }
-        let (turn, waiting_since) = (self.turn(key), Instant::now());
+        let (turn, waiting_since) = (self.turns.get(key.clone(), Turn::default), Instant::now());
         let mut failure = turn.lock().await;
         if let Some(link) = found() {
             return Ok(link);
@@ -124,14 +125,6 @@ impl Links {
         let link = self.adopt(login, dialed);
         lock(&self.state).current.insert(key.clone(), link.id);
         Ok(link)
-    }
-
-    fn turn(&self, key: &str) -> Arc<Turn> {
-        let mut state = lock(&self.state);
-        state.turns.retain(|_, turn| turn.strong_count() > 0);
-        let turn = state.turns.get(key).and_then(Weak::upgrade).unwrap_or_default();
-        state.turns.insert(key.into(), Arc::downgrade(&turn));
-        turn
     }
 
     fn adopt(self: &Arc<Self>, login: &Login, Dialed { master, attended }: Dialed) -> Arc<Link> {

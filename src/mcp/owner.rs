@@ -2,7 +2,7 @@
 //! which clears up after it when the hold ends, whether by request or by our death.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::{OwnedMutexGuard, mpsc, oneshot};
@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::tools::Connections;
 use crate::api::owners::HoldOwner;
-use crate::api::{Code, Error, Result, lock, random_word};
+use crate::api::{Code, Error, InUse, Result, lock, random_word};
 use crate::client::{Call, Client, Update};
 
 /// A host program's agents can outlive all interest in them, and each may hold channels on a server.
@@ -67,7 +67,7 @@ pub struct Owner {
     pub ending: CancellationToken,
     pub connections: Mutex<Connections>,
     keeper: mpsc::UnboundedSender<Wish>,
-    queues: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    queues: InUse<tokio::sync::Mutex<()>>,
 }
 
 impl Owner {
@@ -82,7 +82,7 @@ impl Owner {
             ending,
             connections: Mutex::default(),
             keeper,
-            queues: Mutex::default(),
+            queues: InUse::default(),
         })
     }
 
@@ -95,14 +95,7 @@ impl Owner {
 
     /// A turn at a shell or a file, in order of asking. Calls have a connection each, and could overtake.
     pub async fn turn(&self, thing: String) -> OwnedMutexGuard<()> {
-        let queue = {
-            let mut queues = lock(&self.queues);
-            queues.retain(|_, queue| queue.strong_count() > 0);
-            let queue = queues.get(&thing).and_then(Weak::upgrade).unwrap_or_default();
-            queues.insert(thing, Arc::downgrade(&queue));
-            queue
-        };
-        queue.lock_owned().await
+        self.queues.get(thing, Default::default).lock_owned().await
     }
 }
 

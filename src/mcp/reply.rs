@@ -80,11 +80,3 @@ impl From<Reply> for CallToolResponse {
         result.into()
     }
 }
-
-/// `1 file`, `2 files`.
-pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    match count.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
-    }
-}

@@ -22,9 +22,11 @@ use std::time::Duration;
 use tokio_util::sync::DropGuard;
 
 use crate::api::panel::{ClosePanel, OpenPanel, PanelLink};
-use crate::api::{Code, Error, Face, Paths, Result, lock};
+use crate::api::{Error, Paths, Result, lock};
 use crate::daemon::{Call, Routes};
 use sessions::{CODE_LIFE, Sessions};
+
+const REFUSAL: &str = "the panel is for a person";
 
 struct Panel {
     sessions: Arc<Sessions>,
@@ -42,7 +44,7 @@ pub fn routes(routes: &mut Routes) {
     routes.add(move |call: Call<ClosePanel>, _| {
         let panel = panel.clone();
         async move {
-            for_a_person(&call)?;
+            call.for_a_person(REFUSAL)?;
             let served = !std::mem::take(&mut *lock(&panel.servers)).is_empty();
             let ended = tokio::task::spawn_blocking(move || panel.sessions.end(|_| true)).await;
             ended.map_err(|_| Error::cancelled())?.map(|()| served)
@@ -50,16 +52,9 @@ pub fn routes(routes: &mut Routes) {
     });
 }
 
-fn for_a_person<O>(call: &Call<O>) -> Result<()> {
-    match call.caller.face {
-        Face::Tool => Err(Error::new(Code::Denied, "the panel is for a person")),
-        _ => Ok(()),
-    }
-}
-
 impl Panel {
     fn open(&self, call: &Call<OpenPanel>, op: &OpenPanel) -> Result<PanelLink> {
-        for_a_person(call)?;
+        call.for_a_person(REFUSAL)?;
         let served = lock(&self.servers).keys().copied().find(|port| op.port.is_none_or(|it| it == *port));
         let port = served.map_or_else(|| self.serve(op.port.unwrap_or(0)), Ok)?;
         let (code, spent) = self.sessions.invite(port, (*call.caller).clone());

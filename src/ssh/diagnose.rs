@@ -3,11 +3,24 @@
 //! A master's own log comes apart from its stderr, where a server's banner and a proxy's output go.
 //! Only the log decides anything; the rest is quoted.
 
+use std::io;
+
 use memchr::memmem;
 
 use crate::api::prompts::PromptKind;
 use crate::api::text::excerpt;
 use crate::api::{Code, Error};
+
+pub(super) fn no_ssh(message: impl Into<String>) -> Error {
+    Error::new(Code::NoSsh, message).hint("install the OpenSSH client, 8.4 or later, and put it on PATH")
+}
+
+pub fn cannot_run_ssh(cause: &io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::NotFound => no_ssh("there is no `ssh` on PATH"),
+        _ => no_ssh(format!("cannot run ssh: {cause}")),
+    }
+}
 
 /// The server's version string, from a line of the log.
 pub(super) fn server_version(line: &str) -> Option<&str> {

@@ -11,9 +11,10 @@ use rustix::process::{Pid, Signal};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdout};
 
-use super::{Resolved, diagnose};
+use super::Resolved;
+use super::diagnose::{self, cannot_run_ssh};
 use crate::api::text::excerpt;
-use crate::api::{Caller, Code, Error, Result};
+use crate::api::{Caller, Error, Result};
 
 /// How much of the log and of stderr is kept for messages.
 const KEPT: usize = 16 << 10;
@@ -53,11 +54,6 @@ pub struct Master {
     log: String,
     stderr: Vec<u8>,
     server: Option<String>,
-}
-
-pub fn cannot_run_ssh(cause: &io::Error) -> Error {
-    Error::new(Code::NoSsh, format!("cannot run ssh: {cause}"))
-        .hint("install OpenSSH 8.4 or later and put it on PATH")
 }
 
 /// The version of the caller's ssh, unless it is too old to hand us its questions.

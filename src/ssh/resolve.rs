@@ -1,9 +1,9 @@
 //! What OpenSSH's configuration makes of a destination. Only `ssh -G` knows that for certain.
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::time::Duration;
 
+use super::diagnose::{cannot_run_ssh, no_ssh};
 use crate::api::{Caller, Code, Error, Result, show_duration, text};
 
 /// `Match exec` and `CanonicalizeHostname` can make `ssh -G` wait on anything.
@@ -28,17 +28,14 @@ impl Resolved {
             Error::new(Code::BadConfig, format!("`ssh -G` gave no answer in {}", show_duration(LONGEST_WAIT)))
                 .hint("look for a slow `Match exec` or `CanonicalizeHostname` in your ssh config")
         })?;
-        let answer = answer.map_err(|cause| match cause.kind() {
-            ErrorKind::NotFound => no_ssh("there is no `ssh` on PATH".into()),
-            _ => no_ssh(format!("cannot run `ssh`: {cause}")),
-        })?;
+        let answer = answer.map_err(|cause| cannot_run_ssh(&cause))?;
         if !answer.status.success() {
             let said = text::excerpt(&answer.stderr);
             return Err(Error::new(Code::BadConfig, format!("ssh cannot use its configuration: {said}"))
                 .hint("correct it until `ssh -G HOST` works"));
         }
         Self::parse(&String::from_utf8_lossy(&answer.stdout))
-            .ok_or_else(|| no_ssh("the `ssh` on PATH does not answer -G as OpenSSH does".into()))
+            .ok_or_else(|| no_ssh("the `ssh` on PATH does not answer -G as OpenSSH does"))
     }
 
     fn parse(answer: &str) -> Option<Self> {
@@ -86,8 +83,4 @@ impl Resolved {
             _ => true,
         })
     }
-}
-
-fn no_ssh(message: String) -> Error {
-    Error::new(Code::NoSsh, message).hint("install the OpenSSH client, 8.4 or later")
 }

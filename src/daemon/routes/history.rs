@@ -93,9 +93,7 @@ async fn watch(call: Call<Watch>, watch: Watch) -> Result<()> {
 }
 
 async fn clear(call: Call<Clear>, clear: Clear) -> Result<Cleared> {
-    if call.caller.face == Face::Tool {
-        return Err(Error::new(Code::Denied, "only a person can clear the history"));
-    }
+    call.for_a_person("only a person can clear the history")?;
     call.daemon.history.clear(narrow(&call, clear.scope).await?).await
 }
 

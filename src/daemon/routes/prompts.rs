@@ -2,13 +2,15 @@
 
 use super::Routes;
 use crate::api::prompts::{AnswerPrompt, Askpass, AttendPrompts, ListPrompts};
-use crate::api::{Code, Error, Face, Result};
+use crate::api::{Error, Result};
 use crate::daemon::Call;
+
+const REFUSAL: &str = "only a person sees these questions";
 
 pub fn add(routes: &mut Routes) {
     routes.add(attend);
     routes.add(|call: Call<ListPrompts>, _| async move {
-        for_a_person(&call).map(|()| call.daemon.prompts.waiting())
+        call.for_a_person(REFUSAL).map(|()| call.daemon.prompts.waiting())
     });
     routes.add(|call: Call<AnswerPrompt>, op| async move {
         call.daemon.prompts.answer(&call.caller, op.id, op.answer)
@@ -16,15 +18,8 @@ pub fn add(routes: &mut Routes) {
     routes.add(askpass);
 }
 
-fn for_a_person<O>(call: &Call<O>) -> Result<()> {
-    match call.caller.face {
-        Face::Tool => Err(Error::new(Code::Denied, "only a person sees these questions")),
-        _ => Ok(()),
-    }
-}
-
 async fn attend(call: Call<AttendPrompts>, _: AttendPrompts) -> Result<()> {
-    for_a_person(&call)?;
+    call.for_a_person(REFUSAL)?;
     let mut changes = call.daemon.prompts.attend();
     while let Some(Some(change)) = call.cancel.run_until_cancelled(changes.recv()).await {
         call.item(&change).await;

@@ -14,11 +14,12 @@ use crate::api::files::{
     show_path,
 };
 use crate::api::history::LineRange;
+use crate::api::text::counted;
 use crate::api::{Blob, Code, Error, Result};
 use crate::client::Update;
 use crate::mcp::args::{Args, Kind, Param, optional, required};
 use crate::mcp::output::{self, MAX_BYTES, USUAL_BYTES, lines_within, shorten};
-use crate::mcp::reply::{Reply, counted};
+use crate::mcp::reply::Reply;
 use crate::mcp::task::Task;
 
 /// In base64 this is the 5 MB that model APIs take.

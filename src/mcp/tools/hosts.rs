@@ -6,8 +6,9 @@ use super::{Effect, HOST_REF, Tool, target};
 use crate::api::Result;
 use crate::api::forwards::{Forward, StopForward};
 use crate::api::hosts::{Found, Search};
+use crate::api::text::counted;
 use crate::mcp::args::{Args, Kind, PORT, optional, required};
-use crate::mcp::reply::{Reply, counted};
+use crate::mcp::reply::Reply;
 use crate::mcp::task::Task;
 
 const MOST_HOSTS: usize = 50;

@@ -12,11 +12,12 @@ use crate::api::forwards::ListForwards;
 use crate::api::history::{Gap, GetRun, Output, RunRecord};
 use crate::api::jobs::{Job, Kill, ListJobs, Wait};
 use crate::api::shells::{ListShells, ShellId, ShellRun};
+use crate::api::text::counted;
 use crate::api::{Blob, Command, Error, Exec, Op, Outcome, Report, Result, RunId, RunResult, Stream};
 use crate::client::{Call, Update};
 use crate::mcp::args::{Args, Kind, TIMEOUT_MS, WAIT_MS, optional, required};
 use crate::mcp::output::{self, MAX_BYTES, Streams};
-use crate::mcp::reply::{Reply, counted};
+use crate::mcp::reply::Reply;
 use crate::mcp::task::Task;
 
 /// Under the minute after which some clients give up on a call.

@@ -9,10 +9,11 @@ use crate::api::shells::{
     KillShell, ListShells, OpenShell, ShellId, ShellInfo, ShellKind, ShellRead, ShellScreen, ShellSend,
     ShellStatus,
 };
+use crate::api::text::counted;
 use crate::api::{Code, Error, Result};
 use crate::mcp::args::{Args, Kind, WAIT_MS, optional};
 use crate::mcp::output::{USUAL_BYTES, shorten};
-use crate::mcp::reply::{Reply, counted};
+use crate::mcp::reply::Reply;
 use crate::mcp::task::Task;
 
 pub const LONGEST_MOTD: usize = 4 << 10;

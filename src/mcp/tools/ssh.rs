@@ -11,11 +11,11 @@ use crate::api::history::{ListRuns, Output, Scope};
 use crate::api::shells::{
     KillShell, ListShells, OpenShell, ShellId, ShellInfo, ShellKind, ShellRun, ShellSend, ShellStatus,
 };
-use crate::api::text::quote_all;
+use crate::api::text::{counted, quote_all};
 use crate::api::{Blob, Code, Error, Outcome, Result, RunId, RunResult, lock, random_word};
 use crate::mcp::args::{Args, Kind, PORT, Param, WAIT_MS, optional, required};
 use crate::mcp::output::{self, USUAL_BYTES, shorten};
-use crate::mcp::reply::{Reply, counted};
+use crate::mcp::reply::Reply;
 use crate::mcp::task::Task;
 
 const USUAL_WAIT: Duration = Duration::from_secs(12);
