@@ -13,6 +13,7 @@ mod harness;
 mod history;
 mod hosts;
 mod jobs;
+mod layers;
 mod library;
 mod links;
 mod logins;
