@@ -110,6 +110,16 @@ impl RunRecord {
         !matches!(self.report.outcome, Outcome::Running | Outcome::WaitingInput { .. })
     }
 
+    /// Whether it is open, or was let go of without its end being confirmed.
+    pub fn may_be_running(&self) -> bool {
+        use Outcome::{Cancelled, Lost, Timeout};
+        self.open
+            || matches!(
+                self.report.outcome,
+                Cancelled { stopped: false } | Timeout { stopped: false } | Lost(_)
+            )
+    }
+
     /// `TARGET`, or `TARGET/NAME` for a run in a shell.
     pub fn place(&self) -> String {
         match &self.info.shell {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::context::explain_outcome;
 use super::{Context, exec, forwards, history, out};
 use crate::api::forwards::ListForwards;
+use crate::api::history::RunKind;
 use crate::api::jobs::{Kill, Killed, ListJobs, Wait, Waited};
 use crate::api::{Code, Error, Outcome, Result};
 
@@ -113,15 +114,21 @@ async fn wait(request: Wait, context: &Context) -> Result<u8> {
 async fn kill(request: Kill, context: &Context) -> Result<u8> {
     let (id, forget) = (request.id, request.forget);
     let Killed { run, killed } = context.call(request).await?;
-    let unconfirmed = matches!(run.report.outcome, Outcome::Cancelled { stopped: false } | Outcome::Lost(_));
-    let failure = (run.open || killed && unconfirmed).then(|| {
-        Error::new(Code::Busy, format!("{id} was told to stop, but some of it may still be running"))
+    // A detached run is lost only once its host has found it gone, or a person has given it up.
+    let gone =
+        !killed && run.info.kind == RunKind::Detached && matches!(run.report.outcome, Outcome::Lost(_));
+    let failure = (run.may_be_running() && !gone).then(|| {
+        let message = match killed || run.open {
+            true => format!("{id} was told to stop, but some of it may still be running"),
+            false => format!("{id} is out of reach ({}), and may still be running", run.status()),
+        };
+        Error::new(Code::Busy, message)
             .hint(format!("look for it with `towline exec {} -- ps -ef`", run.info.target))
     });
     if context.json {
         let mut object = run.to_json();
         object.extend([("ok".into(), failure.is_none().into()), ("killed".into(), killed.into())]);
-        object.extend(killed.then(|| ("stopped".into(), failure.is_none().into())));
+        object.extend((killed || failure.is_some()).then(|| ("stopped".into(), failure.is_none().into())));
         object.extend(failure.iter().map(|error| ("error".into(), json!(error))));
         out::json(&object);
         return Ok(failure.is_some().into());

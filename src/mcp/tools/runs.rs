@@ -315,11 +315,7 @@ async fn kill(task: &mut Task, args: &Args) -> Result<Reply> {
     prepare_login_for(task, id).await?;
     let killed = task.call(Kill { id, forget: false }).await?;
     let (run, mut fields) = (&killed.run, summary(&killed.run));
-    let stopped = !run.open
-        && !matches!(
-            run.report.outcome,
-            Outcome::Cancelled { stopped: false } | Outcome::Timeout { stopped: false } | Outcome::Lost(_)
-        );
+    let stopped = !run.may_be_running();
     let verdict = match (stopped, killed.killed) {
         (true, true) => "has been stopped",
         (true, false) => "had already ended",

@@ -39,6 +39,23 @@ fn a_cut_link() {
 }
 
 #[test]
+fn kill_does_not_take_a_lost_run_for_one_that_has_ended() {
+    let host = TestHost::builder().relay().start();
+    let run = start_counted(&host);
+    host.relay().cut();
+    let id = run.finish().json()["id"].as_str().unwrap().to_owned();
+
+    let killed = host.run(["kill", &id, "--json"]);
+
+    assert!(host.is_running("sleep 302"));
+    assert_fields(
+        &killed.json(),
+        json!({ "ok": false, "killed": false, "stopped": false, "outcome": "lost" }),
+    );
+    assert_eq!(killed.code, Some(1));
+}
+
+#[test]
 fn a_silent_link() {
     survives(|host| host.relay().silence());
 }
