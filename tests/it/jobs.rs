@@ -386,6 +386,7 @@ fn a_background_child_shows_in_jobs_and_can_be_killed() {
         assert_fields(&jobs(&host)[0], json!({"id": id, "background": true}));
         assert_fields(&host.json(["kill", &id]), json!({"ok": true, "killed": true, "code": 0}));
         assert!(!host.is_running("sleep 312") && jobs(&host).is_empty());
+        fs::remove_file(host.path("go")).unwrap();
     }
 }
 
