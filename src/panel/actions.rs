@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::server::{Lines, answer};
 use super::{output, transcript};
-use crate::api::explain::{Event, Explain, GetModel, Prepare, Question};
+use crate::api::explain::{Event, Explain, Prepare, Question};
 use crate::api::history::{Clear, Export, GetRun, Output};
 use crate::api::jobs::Kill;
 use crate::api::links::{Close, Open};
@@ -40,7 +40,6 @@ pub fn routes() -> Router {
         .route("/api/shell/send", action(send))
         .route("/api/shell/kill", plain::<KillShell>())
         .route("/api/explain", post(explain))
-        .route("/api/explain/model", plain::<GetModel>())
         .route(
             "/api/explain/probe",
             action(|client, question| async move { client.call(Prepare { question }).await }),
