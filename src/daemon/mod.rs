@@ -27,7 +27,7 @@ use crate::api::{Paths, VERSION};
 use crate::events::{Events, LiveRun, RunKind};
 use crate::forwards::Forwards;
 use crate::history::{History, Limits};
-use crate::hosts::{HistorySettings, Hosts};
+use crate::hosts::Hosts;
 use crate::jobs::Jobs;
 use crate::link::Links;
 use crate::prompts::Prompts;
@@ -64,11 +64,15 @@ impl Daemon {
     async fn new(paths: Paths, binary: PathBuf) -> Arc<Self> {
         let (events, hosts) = (Arc::new(Events::default()), Hosts::new(paths.clone()));
         // A config that does not parse must not shrink the history to the default limits.
-        let HistorySettings { max_run, max_total, max_age } = hosts.settings().map_or(
-            HistorySettings { max_total: u64::MAX, max_age: Duration::MAX, ..HistorySettings::default() },
-            |settings| settings.history.clone(),
+        let limits = hosts.settings().map_or(
+            Limits { max_total: u64::MAX, max_age: Duration::MAX, ..Limits::default() },
+            |settings| Limits {
+                max_run: settings.history.max_run,
+                max_total: settings.history.max_total,
+                max_age: settings.history.max_age,
+            },
         );
-        let history = Arc::new(History::open(&paths, &events, Limits { max_run, max_total, max_age }));
+        let history = Arc::new(History::open(&paths, &events, limits));
         let links = Links::new(&paths, binary, events.clone()).await;
         Arc::new(Self {
             jobs: Jobs::new(events.clone(), history.clone(), links.clone()),

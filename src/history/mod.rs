@@ -57,6 +57,12 @@ pub struct Limits {
     pub max_age: Duration,
 }
 
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_run: 64 << 20, max_total: 1 << 30, max_age: Duration::from_secs(30 * 24 * 3600) }
+    }
+}
+
 pub struct History {
     recorder: Arc<Recorder>,
 }
