@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::server::Seat;
-use super::sessions::Sessions;
+use super::sessions::{Access, Sessions};
 use crate::api::{Code, Error};
 
 /// Cookies ignore ports, and would reach whatever is forwarded from a host.
@@ -100,8 +100,10 @@ pub async fn redeem(
     if owners_of_socket(seat.peer_port, guard.port).iter().any(|owner| ![us, 0].contains(owner)) {
         return refuse(StatusCode::FORBIDDEN, "this link is for another user of this machine");
     }
-    match guard.sessions.redeem(guard.port, &code) {
-        Some(token) => Json(json!({ "ok": true, "token": token })).into_response(),
+    match guard.sessions.enter(guard.port, &code) {
+        Some(Access { token, key }) => {
+            Json(json!({ "ok": true, "token": token, "key": key })).into_response()
+        }
         None => refuse(StatusCode::UNAUTHORIZED, "this link has been used, or is too old"),
     }
 }
@@ -126,5 +128,5 @@ pub struct Challenge {
 }
 
 pub async fn prove(State(guard): State<Guard>, Json(Challenge { nonce }): Json<Challenge>) -> Response {
-    Json(json!({ "ok": true, "proofs": guard.sessions.proofs(guard.port, &nonce) })).into_response()
+    Json(json!({ "ok": true, "proofs": guard.sessions.proofs(&nonce) })).into_response()
 }

@@ -15,6 +15,7 @@ mod transcript;
 mod view;
 
 use std::collections::BTreeMap;
+use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -30,8 +31,15 @@ const REFUSAL: &str = "the panel is for a person";
 
 struct Panel {
     sessions: Arc<Sessions>,
-    /// By port. Dropping one stops it.
-    servers: Mutex<BTreeMap<u16, DropGuard>>,
+    /// By port.
+    servers: Mutex<BTreeMap<u16, Server>>,
+}
+
+struct Server {
+    /// Its port was an earlier daemon's. A page that somebody else served there in between may still be in
+    /// the browser, and could read a new link's code.
+    inherited: bool,
+    _stop: DropGuard,
 }
 
 /// Hands the panel to a daemon that is starting, and takes up the pages that the last one served.
@@ -55,8 +63,9 @@ pub fn routes(routes: &mut Routes) {
 impl Panel {
     fn open(&self, call: &Call<OpenPanel>, op: &OpenPanel) -> Result<PanelLink> {
         call.for_a_person(REFUSAL)?;
-        let served = lock(&self.servers).keys().copied().find(|port| op.port.is_none_or(|it| it == *port));
-        let port = served.map_or_else(|| self.serve(op.port.unwrap_or(0)), Ok)?;
+        let fits = |(port, server): &(&u16, &Server)| op.port.map_or(!server.inherited, |it| it == **port);
+        let served = lock(&self.servers).iter().find(fits).map(|(port, _)| *port);
+        let port = served.map_or_else(|| self.serve_anew(op.port.unwrap_or(0)), Ok)?;
         let (code, spent) = self.sessions.invite(port, (*call.caller).clone());
         // An open page keeps the daemon awake by its calls. Until there is one, the link has to.
         let hold = call.daemon.holds.enter("a panel link that has not been opened");
@@ -67,29 +76,39 @@ impl Panel {
         Ok(PanelLink { url: format!("http://127.0.0.1:{port}/#code={code}"), port, code })
     }
 
-    fn serve(&self, port: u16) -> Result<u16> {
-        let failed = |cause| {
+    fn serve_anew(&self, port: u16) -> Result<u16> {
+        listen(port).and_then(|listener| self.serve(listener)).map_err(|cause| {
             Error::io(format!("cannot serve the panel on port {port}"), cause)
                 .hint("choose another with --port, or leave that out for any free one")
-        };
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(failed)?;
-        let port = listener.local_addr().map_err(failed)?.port();
-        let server = server::start(listener, port, self.sessions.clone()).map_err(failed)?;
-        lock(&self.servers).insert(port, server);
+        })
+    }
+
+    fn serve(&self, listener: TcpListener) -> io::Result<u16> {
+        let port = listener.local_addr()?.port();
+        let inherited = self.sessions.ports().contains(&port);
+        let _stop = server::start(listener, port, self.sessions.clone())?;
+        lock(&self.servers).insert(port, Server { inherited, _stop });
         Ok(port)
     }
 
     fn resume(&self) {
+        let mut listeners = Vec::new();
         for port in self.sessions.ports() {
             // The last daemon lets go of its lock a moment before its port.
-            let served = [0, 10, 40, 150].into_iter().any(|wait| {
+            let listener = [0, 10, 40, 150].into_iter().find_map(|wait| {
                 std::thread::sleep(Duration::from_millis(wait));
-                self.serve(port).is_ok()
+                listen(port).ok()
             });
-            if !served {
-                // Whoever has the port now can serve a page that reads those tokens.
-                let _ = self.sessions.end(|of| of == port);
+            match listener {
+                Some(listener) => listeners.push(listener),
+                // Before any port is served: whoever has this one could pass our proofs on, and be sent keys.
+                None => drop(self.sessions.end(|of| of == port)),
             }
         }
+        listeners.into_iter().for_each(|listener| drop(self.serve(listener)));
     }
+}
+
+fn listen(port: u16) -> io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
 }

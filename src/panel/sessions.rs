@@ -1,7 +1,10 @@
-//! Who may use the panel: single-use codes, and the tokens that they are swapped for.
+//! Who may use the panel. A single-use *code* is swapped for a *token*, which lets requests in, and a *key*.
 //!
-//! Sessions outlive the daemon, so that an open page comes back. What is written down lets nobody in:
-//! a token's hash, and only the variables that say where things are.
+//! While no daemon runs, any local user can serve a page on the port, and that page can read what the tab
+//! has stored. So the token, which a tab stores, ends with the daemon. The key gets a new one from the next
+//! daemon, and an open page holds it in memory only.
+//!
+//! What is written down lets nobody in: a key's hash, and only the variables that say where things are.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -36,14 +39,27 @@ struct Invitation {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Session {
-    /// Of its token. Comparing hashes also keeps the time that a comparison takes from telling anything.
+    /// Of its key. Comparing hashes also keeps the time that a comparison takes from telling anything.
     hash: String,
     port: u16,
     seen: SystemTime,
     caller: Caller,
+    /// Missing until its page has come to this daemon.
+    #[serde(skip)]
+    access: Option<Access>,
+}
+
+#[derive(Clone)]
+pub struct Access {
+    pub token: String,
+    pub key: String,
 }
 
 impl Session {
+    fn has_token(&self, its_hash: &str) -> bool {
+        self.access.as_ref().is_some_and(|access| hash(&access.token) == its_hash)
+    }
+
     fn age(&self) -> Duration {
         self.seen.elapsed().unwrap_or_default()
     }
@@ -86,47 +102,48 @@ impl Sessions {
         let (code, spent) = (random_word(26), CancellationToken::new());
         let owner = Some(OWNER.into());
         let caller = Caller { face: Face::Panel, owner, attended: false, password: None, ..caller };
-        let session = Session { hash: hash(&code), port, seen: SystemTime::now(), caller };
+        let session = Session { hash: hash(&code), port, seen: SystemTime::now(), caller, access: None };
         push(&mut lock(&self.invitations), Invitation { session, _spent: spent.clone().drop_guard() });
         (code, spent)
     }
 
-    /// Spends a code, and gives a token for it.
-    pub fn redeem(&self, port: u16, code: &str) -> Option<String> {
-        let (code, token) = (hash(code), random_word(52));
-        let matches = |it: &mut Invitation| it.session.hash == code && it.session.port == port;
-        let Invitation { session, .. } = lock(&self.invitations).extract_if(.., matches).next()?;
-        if session.age() > CODE_LIFE {
-            return None;
-        }
+    /// Gives a session's token and key for either of them, or begins one for a code, which is then spent.
+    pub fn enter(&self, port: u16, secret: &str) -> Option<Access> {
+        let hashed = hash(secret);
+        let access = |key| Access { token: random_word(52), key };
+        let matches = |it: &mut Invitation| it.session.hash == hashed && it.session.port == port;
+        let invited = lock(&self.invitations).extract_if(.., matches).next().map(|it| it.session);
         let sessions = &mut *lock(&self.sessions);
-        push(sessions, Session { hash: hash(&token), ..session });
-        // On a full disk the page still works, until the daemon ends.
-        let _ = self.save(sessions);
-        Some(token)
+        if let Some(session) = invited.filter(|session| session.age() <= CODE_LIFE) {
+            let new = access(random_word(52));
+            push(sessions, Session { hash: hash(&new.key), access: Some(new.clone()), ..session });
+            // On a full disk the page still works, until the daemon ends.
+            let _ = self.save(sessions);
+            return Some(new);
+        }
+        let mut living = sessions.iter_mut().filter(|it| it.age() < SESSION_LIFE);
+        let session = living.find(|it| it.hash == hashed || it.has_token(&hashed))?;
+        Some(session.access.get_or_insert_with(|| access(secret.into())).clone())
     }
 
     /// A client that acts for the holder of `token`.
     pub fn admit(&self, port: u16, token: &str) -> Option<Client> {
         let (token, sessions) = (hash(token), &mut *lock(&self.sessions));
-        let session =
-            sessions.iter_mut().find(|it| it.hash == token && it.port == port && it.age() < SESSION_LIFE)?;
+        let session = sessions.iter_mut().find(|it| it.has_token(&token) && it.age() < SESSION_LIFE)?;
         // With no binary to start, a page cannot bring back a daemon that is being stopped.
         let client = Client::with(self.paths.clone(), session.caller.clone()).binary("");
-        if session.age() > SEEN_WITHIN {
-            session.seen = SystemTime::now();
+        // A proxy goes on to the port of the newest link, and that is the one to take up next time.
+        if session.age() > SEEN_WITHIN || session.port != port {
+            (session.seen, session.port) = (SystemTime::now(), port);
             sessions.sort_by_key(|session| session.seen);
             let _ = self.save(sessions);
         }
         Some(client)
     }
 
-    /// Shows a page that has lost us that we know its token, before it sends that again. While no
-    /// daemon runs, any local user can listen on the port.
-    pub fn proofs(&self, port: u16, nonce: &str) -> Vec<String> {
-        let sessions = lock(&self.sessions);
-        let here = sessions.iter().filter(|session| session.port == port);
-        here.map(|session| hash(&format!("{nonce}:{}", session.hash))).collect()
+    /// Shows a page that has lost us that we know its key, before it sends that.
+    pub fn proofs(&self, nonce: &str) -> Vec<String> {
+        lock(&self.sessions).iter().map(|session| hash(&format!("{nonce}:{}", session.hash))).collect()
     }
 
     /// Ends the codes and sessions of the ports that `which` picks.
@@ -164,12 +181,14 @@ mod tests {
         let [(late, _), (prompt, _)] = [(); 2].map(|()| sessions.invite(1, Caller::default()));
 
         lock(&sessions.invitations)[0].session.seen -= CODE_LIFE + Duration::from_secs(1);
-        assert_eq!(sessions.redeem(1, &late), None);
+        assert!(sessions.enter(1, &late).is_none());
+        assert!(sessions.enter(2, &prompt).is_none());
 
-        let token = sessions.redeem(1, &prompt).unwrap();
+        let Access { token, key } = sessions.enter(1, &prompt).unwrap();
         assert!(sessions.admit(1, &token).is_some());
-        assert!(sessions.admit(2, &token).is_none());
+        assert!(sessions.admit(1, &key).is_none());
         lock(&sessions.sessions)[0].seen -= SESSION_LIFE;
         assert!(sessions.admit(1, &token).is_none());
+        assert!(sessions.enter(1, &key).is_none());
     }
 }

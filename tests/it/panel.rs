@@ -16,6 +16,7 @@ struct Visitor {
     port: u16,
     code: String,
     token: String,
+    key: String,
 }
 
 struct Reply {
@@ -51,12 +52,17 @@ impl Reply {
 impl Visitor {
     fn invited(link: &Value) -> Self {
         let port = u16::try_from(link["port"].as_u64().unwrap()).unwrap();
-        Self { port, code: link["code"].as_str().unwrap().into(), token: String::new() }
+        Self { port, code: link["code"].as_str().unwrap().into(), token: String::new(), key: String::new() }
     }
 
     fn admitted(link: &Value) -> Self {
-        let visitor = Self::invited(link);
-        Self { token: visitor.redeem().json()["token"].as_str().unwrap().into(), ..visitor }
+        Self::invited(link).entered()
+    }
+
+    fn entered(self) -> Self {
+        let reply = self.redeem().json();
+        let [token, key] = ["token", "key"].map(|name| reply[name].as_str().unwrap_or_default().into());
+        Self { token, key, ..self }
     }
 
     fn redeem(&self) -> Reply {
@@ -171,7 +177,7 @@ fn a_foreign_host_or_origin_is_refused_even_with_a_token() {
 }
 
 #[test]
-fn a_token_outlives_the_daemon_and_what_is_stored_holds_no_secret() {
+fn only_the_key_outlives_the_daemon_and_what_is_stored_holds_no_secret() {
     let host = TestHost::start();
     let link = host.towline(["panel", "--no-open", "--json"]).env("MY_KEY", "hunter2").finish().json();
     let visitor = Visitor::admitted(&link);
@@ -179,18 +185,34 @@ fn a_token_outlives_the_daemon_and_what_is_stored_holds_no_secret() {
     let file = host.towline_home().join("panel.json");
     let stored = std::fs::read_to_string(&file).unwrap();
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert!([&visitor.token, &visitor.code, "hunter2"].iter().all(|secret| !stored.contains(*secret)));
+    let secrets = [&visitor.token, &visitor.key, &visitor.code, "hunter2"];
+    assert!(secrets.iter().all(|secret| !stored.contains(*secret)));
+    assert_eq!(visitor.post("session", json!({ "code": visitor.token })).json()["key"], visitor.key);
 
     let daemon = host.daemon_pid();
     send_signal(daemon, Signal::KILL);
     eventually(|| !is_alive(daemon));
     host.exec_json(["true"]);
+    assert_eq!(visitor.post("runs", json!({})).status, 401);
+    assert_eq!(visitor.post("session", json!({ "code": visitor.token })).status, 401);
+
+    let visitor = Visitor { code: visitor.key.clone(), ..visitor }.entered();
     assert_eq!(visitor.post("run", json!({ "target": "dev", "script": "touch ran" })).json()["ok"], true);
     eventually(|| host.path("ran").exists());
 }
 
 #[test]
-fn tokens_end_when_another_program_has_taken_the_port() {
+fn a_new_link_avoids_a_port_that_has_stood_unguarded_unless_it_is_asked_for() {
+    let host = TestHost::start();
+    let old = Visitor::admitted(&link(&host)).port;
+    host.json(["daemon", "stop"]);
+
+    assert_ne!(link(&host)["port"], old);
+    assert_eq!(host.json(["panel", "--no-open", "--port", &old.to_string()])["port"], old);
+}
+
+#[test]
+fn keys_end_when_another_program_has_taken_the_port() {
     let host = TestHost::start();
     let visitor = Visitor::admitted(&link(&host));
     host.json(["daemon", "stop"]);
@@ -200,7 +222,7 @@ fn tokens_end_when_another_program_has_taken_the_port() {
     drop(taken);
 
     assert_eq!(host.json(["panel", "--no-open", "--port", &visitor.port.to_string()])["ok"], true);
-    assert_eq!(visitor.post("runs", json!({})).status, 401);
+    assert_eq!(visitor.post("session", json!({ "code": visitor.key })).status, 401);
 }
 
 #[test]

@@ -221,6 +221,9 @@ test("an open page comes back by itself after the daemon is stopped or killed", 
   await host.sh("echo after");
   await becomes(() => page.locator(".run .status").allTextContents(), ["exit 0", "exit 0", "Lost", "exit 0"]);
   assert.equal(await page.locator("#offline").isVisible(), false);
+
+  await page.reload();
+  await becomes(async () => (await commands(page)).length, 4);
 });
 
 test("a used link shows nothing, and a program that takes the port is not given the token", async (t) => {
@@ -242,13 +245,43 @@ test("a used link shows nothing, and a program that takes the port is not given 
   await page.getByText("The daemon is not running").waitFor();
   const seen = [];
   const stranger = createServer((request, response) => {
-    seen.push(JSON.stringify(request.headers));
+    seen.push(request.url + JSON.stringify(request.headers));
     response.end(JSON.stringify({ ok: true, proofs: ["made up"] }));
   });
   t.after(() => stranger.close());
   await eventually(() => once(stranger.listen(port, "127.0.0.1"), "listening"));
   await page.getByText("This link is no longer valid").waitFor();
-  assert.doesNotMatch(seen.join(), /token/);
+  assert.doesNotMatch(seen.join(), /token|session/);
+});
+
+test("a page that is served on the port while no daemon runs finds nothing of use in the tab", async (t) => {
+  const host = await hostFor(t);
+  await host.sh("true");
+  const page = await openPanel(t, host, "&target=dev");
+  const { origin, port } = new URL(page.url());
+  await page.getByLabel("Run a command").fill("an unsent secret");
+  await page.reload();
+  await becomes(() => page.getByLabel("Run a command").inputValue(), "an unsent secret");
+
+  await host.json(["daemon", "stop"]);
+  const stranger = createServer((request, response) => response.setHeader("connection", "close").end("hello"));
+  t.after(() => stranger.close());
+  await page.goto("about:blank");
+  await eventually(() => once(stranger.listen(port, "127.0.0.1"), "listening"));
+  await page.goto(origin);
+  const found = await page.evaluate(() => [localStorage, sessionStorage].flatMap(Object.values));
+  stranger.close().closeAllConnections();
+  await host.sh("true");
+
+  assert.equal(found.length, 2);
+  assert.doesNotMatch(found.join(), /secret/);
+  for (const code of found.filter((value) => /^\w+$/.test(value))) {
+    const headers = { "content-type": "application/json", "x-towline-token": code };
+    for (const name of ["session", "runs"]) {
+      const answer = await fetch(`${origin}/api/${name}`, { method: "POST", headers, body: JSON.stringify({ code }) });
+      assert.equal(answer.status, 401);
+    }
+  }
 });
 
 test("the keyboard reaches runs, search and places", async (t) => {

@@ -1,7 +1,7 @@
 // The command input. It recalls what was typed in this tab, and the commands in the transcript.
 
-import { call } from "./api.js";
-import { act, all, attempt, memory, one } from "./dom.js";
+import { call, keepDraft, keptDraft } from "./api.js";
+import { act, all, attempt, one } from "./dom.js";
 import { translate } from "./labels.js";
 import { current, places } from "./places.js";
 import { onView, view } from "./view.js";
@@ -22,7 +22,7 @@ let position = 0;
 function write(text) {
   input.value = text;
   input.rows = Math.min(8, text.split("\n").length);
-  memory.set("sessionStorage", "draft", text);
+  keepDraft(text);
 }
 
 /** @param {1 | -1} by */
@@ -82,7 +82,7 @@ input.onkeydown = (event) => {
   event.preventDefault();
 };
 
-write(memory.get("sessionStorage", "draft") ?? "");
+keptDraft().then((draft) => input.value || write(draft));
 onView(() => {
   recalled = [];
   showComposer();
