@@ -33,6 +33,8 @@ const FIND: &str = "tmux=$(PATH=$PATH:/usr/local/bin:/opt/homebrew/bin; command 
 const CONTROL: &str = r#"control() { "$@" | { cat; exec cat >/dev/null; }; exit; }"#;
 /// Start-up files come first, and may be slow.
 const STARTING: Duration = Duration::from_secs(30);
+/// How long a shell gets to draw its prompt, once its wait for a long line has been ended.
+const BACK_AT_PROMPT: Duration = Duration::from_secs(5);
 /// An unused shell gives its channel back after this long, so that the link and the daemon can end.
 const UNUSED: Duration = Duration::from_secs(300);
 const KEYS_PER_COMMAND: usize = 256;
@@ -106,7 +108,7 @@ pub async fn reach(id: ShellId, remote: &Remote, wanted: Wanted) -> Result<Reach
         _ if !link.stands().await => return Err(link.lost()),
         _ => return unavailable(&format!("did not start tmux: {}", client.complaint().await)),
     };
-    let Ok(Some((pane, mut state))) = timeout(STARTING, client.snapshot(&id.name)).await else {
+    let Ok(Some((pane, mut state))) = timeout(STARTING, client.take_up(&id.name)).await else {
         if !link.stands().await {
             return Err(link.lost());
         }
@@ -118,18 +120,26 @@ pub async fn reach(id: ShellId, remote: &Remote, wanted: Wanted) -> Result<Reach
         (state.fresh, state.prompt, state.typing.ahead) = (false, Prompt::Drawn, true);
         state.banner = Some(String::new());
     }
-    let half_taught = state.saved.hello.is_none() && typed::awaits_hooks(&state.screen.last_lines(5));
+    let was_waiting = awaits_long_line(&mut state);
     let (shell, orders) = Shell::new(id, ShellKind::Tmux, remote, &link, state);
-    if half_taught {
-        // A link broke between the two lines. An empty one brings the prompt back.
-        shell.order(Order::Keys(b"\r".into())).await?;
-    }
     let carried = shell.clone();
     tokio::spawn(async move {
         let end = client.carry(&carried, pane, orders).await;
         carried.change(|state| state.finish(end));
     });
+    if was_waiting {
+        shell.order(Order::Keys(b"\r".into())).await?;
+        // Keys that came before the prompt would be swallowed along with it.
+        let back = shell.until(|state| !awaits_long_line(state));
+        let _ = timeout(BACK_AT_PROMPT + link.round_trip(), back).await;
+    }
     Ok(if created { Reached::Created(shell) } else { Reached::Found(shell) })
+}
+
+/// Whether a link broke between two lines of ours.
+fn awaits_long_line(state: &mut State) -> bool {
+    let rows = state.screen.size().rows.into();
+    typed::awaits_long_line(&state.screen.last_lines(rows))
 }
 
 /// The shells in tmux on a host, oldest first.
@@ -204,6 +214,18 @@ impl Client {
         let mut stderr = (&mut self.channel.stderr).take(4096);
         let _ = timeout(Duration::from_millis(200), stderr.read_to_end(&mut self.noise)).await;
         if self.noise.is_empty() { "it gave no reason".into() } else { excerpt(&self.noise) }
+    }
+
+    /// A snapshot that no half-sent line of ours can add to any more.
+    async fn take_up(&mut self, name: &str) -> Option<(u32, State)> {
+        let (pane, mut state) = self.snapshot(name).await?;
+        if !awaits_long_line(&mut state) {
+            return Some((pane, state));
+        }
+        // A link that only went silent could still deliver the rest, which would then land at the prompt.
+        let alone = format!("attach-session -d -t '={}'\n", session(name));
+        self.channel.stdin.as_mut()?.write_all(alone.as_bytes()).await.ok()?;
+        self.snapshot(name).await
     }
 
     /// The shell's pane and what it shows. Output that comes before the answers is part of them.

@@ -81,9 +81,13 @@ pub fn hooks(cwd: Option<&str>, place: Place) -> Typed {
     }
 }
 
-/// Whether a screen ends in the echo of [`hooks`]' first line, so that the shell still waits for the long one.
-pub fn awaits_hooks(screen: &str) -> bool {
-    screen.split_whitespace().collect::<String>().ends_with(r#"%b"$_tl_c")"'"#)
+/// Whether a screen ends in the echo of a line of ours that asks for a long one, so that the shell still
+/// waits for that. An empty line ends the wait, and runs no script.
+pub fn awaits_long_line(screen: &str) -> bool {
+    let text: String = screen.split_whitespace().collect();
+    let after_run =
+        text.rsplit_once(r"_tl_l-echo&&\test").and_then(|(_, it)| it.split_once("{_tl_e;}2>/dev/null"));
+    text.ends_with(r#"%b"$_tl_c")"'"#) || matches!(after_run, Some((_, "" | ";}")))
 }
 
 /// Runs `script` in the shell itself, between markers that carry `nonce`.
@@ -122,9 +126,10 @@ pub fn run(script: &[u8], nonce: &str, last_status: u8, echo: Echo, dialect: Dia
     let (line, long_line) = match short.filter(|line| line.len() <= longest) {
         Some(line) => (line, None),
         None => {
-            let load =
-                if place.audited && echo == Echo::Shown { "_tl_l echo && " } else { "_tl_l -echo && " };
-            (line(load, r#""$_tl_c""#), Some((escaped + "\r").into_bytes()))
+            let mode = if place.audited && echo == Echo::Shown { "echo" } else { "-echo" };
+            // If the link breaks half way, the next Enter ends the line, and what has come must not run.
+            let load = format!(r#"_tl_l {mode} && \test "${{#_tl_c}}" = {} && "#, escaped.len());
+            (line(&load, r#""$_tl_c""#), Some((escaped + "\r").into_bytes()))
         }
     };
     let shown = format!("{EDITOR_OFF}{}\r\n", shown.replace('\n', "\r\n"));

@@ -253,3 +253,39 @@ fn a_shell_whose_link_was_cut_while_it_was_being_set_up_works() {
 
     assert_eq!(app.output("echo hi"), "hi\n");
 }
+
+/// Leaves the shell waiting for the rest of a script, of which it has the beginning.
+fn cut_in_the_middle_of_a_script(shell: Shell) -> App {
+    let case = Case { shell, ..TMUX };
+    let app = case.open_on(case.host().relay());
+    app.output("kept=yes");
+    let script = format!("touch ran; : {}", "x".repeat(100_000));
+    app.host.relay().cut_after(100_000);
+    assert_eq!(app.run(&script)["outcome"], "lost");
+    eventually(|| app.host.is_running("head -n 1"));
+    app
+}
+
+#[test]
+fn a_script_that_was_cut_on_its_way_never_runs_and_swallows_no_keys() {
+    for shell in [Shell::Bash, Shell::Zsh, Shell::Dash] {
+        let app = cut_in_the_middle_of_a_script(shell);
+
+        app.send(["echo sent $kept"]);
+
+        app.wait_for_screen("sent yes");
+        assert_eq!(app.output("echo $kept"), "yes\n");
+        assert!(!app.host.path("ran").exists(), "{shell:?}");
+    }
+}
+
+#[test]
+fn enter_in_tmux_itself_does_not_run_half_a_script() {
+    let app = cut_in_the_middle_of_a_script(Shell::Bash);
+
+    app.host.sh_json("tmux -L towline send-keys -t =app: Enter");
+
+    eventually(|| !app.host.is_running("head -n 1"));
+    app.wait_for_status("idle");
+    assert_eq!(app.output("echo $kept; ls"), "yes\n");
+}
