@@ -83,12 +83,15 @@ impl Load {
         self.claims() == 0 && self.pins == 0
     }
 
-    /// A refusal amid many openings and closings can show too low a limit. Before a run is turned away
+    /// A refusal amid many openings and closings can show too low a limit. Before work is turned away
     /// for that, the most that were open at once gets another try, but only one.
-    fn doubt_limit(&mut self) {
-        let proven = std::mem::replace(&mut self.most_seen, self.confirmed - self.lent);
+    fn doubt_limit(&mut self, lasting: bool) {
         if let Some((limit, _)) = &mut self.learned {
-            *limit = proven.max(*limit);
+            *limit = self.most_seen.max(*limit);
+        }
+        // Work that is refused all the same has not used the try up.
+        if self.admits(lasting) {
+            self.most_seen = self.confirmed - self.lent;
         }
     }
 
@@ -134,8 +137,8 @@ impl Slots {
         let _queued = self.count(|load| &mut load.queued);
         let _turn = self.queue.lock().await;
         self.until(|load| load.admits(holder.is_some()) || load.runs == 0).await;
-        if holder.is_none() && !self.load().admits(false) {
-            self.load.send_modify(Load::doubt_limit);
+        if !self.load().admits(holder.is_some()) {
+            self.load.send_modify(|load| load.doubt_limit(holder.is_some()));
         }
         if !self.load().admits(holder.is_some()) {
             let holders = self.load().holders().collect::<Vec<_>>().join(", ");
@@ -330,23 +333,25 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_limit_below_what_was_open_is_tried_once_more_before_a_run_is_refused() {
-        let slots = Slots::default();
-        let open = || {
-            let mut slot = slots.free_slot().unwrap();
-            slot.confirm();
-            slot
-        };
-        let refuse = || {
-            slots.load.send_modify(|load| load.closes.clear());
-            slots.free_slot().unwrap().refused(Duration::ZERO);
-        };
-        let _shell = (slots.claim("dev", Some("a shell")).await.unwrap(), open());
-        drop([open(), open()]);
+    async fn a_limit_below_what_was_open_is_tried_once_more_before_work_is_refused() {
+        for holder in [None, Some("another shell")] {
+            let slots = Slots::default();
+            let open = || {
+                let mut slot = slots.free_slot().unwrap();
+                slot.confirm();
+                slot
+            };
+            let refuse = || {
+                slots.load.send_modify(|load| load.closes.clear());
+                slots.free_slot().unwrap().refused(Duration::ZERO);
+            };
+            let _shell = (slots.claim("dev", Some("a shell")).await.unwrap(), open());
+            drop([open(), open()]);
 
-        refuse();
-        assert!(slots.claim("dev", None).await.is_ok());
-        refuse();
-        assert_eq!(slots.claim("dev", None).await.unwrap_err().code, Code::Busy);
+            refuse();
+            assert!(slots.claim("dev", holder).await.is_ok(), "{holder:?}");
+            refuse();
+            assert_eq!(slots.claim("dev", holder).await.unwrap_err().code, Code::Busy);
+        }
     }
 }
