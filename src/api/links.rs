@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Launch, op};
+use super::{Launch, RunId, op};
 
 /// An open link.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,6 +79,9 @@ pub struct ListLinks {}
 op!(ListLinks, "links" => Vec<LinkInfo>);
 
 /// Holds one channel slot for the caller's own `ssh` until the call is dropped.
+///
+/// A command is recorded as a run. The call's input is then one byte, that `ssh`'s exit status, and the
+/// reply comes once that is recorded or the run is to be stopped.
 #[derive(Serialize, Deserialize)]
 pub struct Borrow {
     pub target: String,
@@ -92,6 +95,8 @@ pub struct Borrowed {
     pub control_path: PathBuf,
     pub cwd: Option<String>,
     pub forward_agent: bool,
+    /// The run that it is recorded as.
+    pub id: Option<RunId>,
 }
 
 /// Asks the daemon about itself.

@@ -1,7 +1,7 @@
 //! `towline TARGET` and `towline ssh`: the real `ssh` as a passenger on the shared link.
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
 
 use tokio::process::Command;
@@ -103,15 +103,17 @@ impl Invocation {
         }
     }
 
-    /// What a person would be approving. None for their own interactive login.
+    /// What a person would be approving, and what is recorded. None for their own interactive login.
     fn describe(&self) -> Option<String> {
         let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
-        let flagged =
-            self.session.iter().any(|flag| flag == "-W" || flag.to_lowercase().starts_with("remotecommand"));
-        match (words.is_empty(), flagged) {
+        // Only these, since another flag may hold a variable's value.
+        let does_work =
+            |flag: &&[String]| flag[0] == "-W" || flag[1].to_lowercase().starts_with("remotecommand");
+        let flags: Vec<_> = self.session.windows(2).filter(does_work).map(|flag| flag.join(" ")).collect();
+        match (words.is_empty(), flags.is_empty()) {
             (false, _) => Some(words.join(" ")),
-            (true, true) => Some(format!("ssh {}", self.session.join(" "))),
-            (true, false) => {
+            (true, false) => Some(format!("ssh {}", flags.join(" "))),
+            (true, true) => {
                 (!std::io::stdin().is_terminal()).then(|| "a shell that reads its commands from stdin".into())
             }
         }
@@ -131,7 +133,9 @@ pub async fn run(Args { args }: Args, context: &Context) -> Result<u8> {
         if invocation.query {
             let config =
                 context.client.caller().ssh_config().into_iter().flat_map(|file| ["-F".into(), file]);
-            return wait_for(Command::new("ssh").args(config).args(&args)).await;
+            let status =
+                wait_for(Command::new("ssh").args(config).args(&args), std::future::pending()).await?;
+            return Ok(status.unwrap_or(255));
         }
         ride(invocation, context).await
     };
@@ -155,8 +159,9 @@ pub async fn login(words: Vec<String>, context: &Context) -> Result<u8> {
 async fn ride(mut invocation: Invocation, context: &Context) -> Result<u8> {
     let command = invocation.describe();
     let interactive = command.is_none();
-    let mut call = context.client.start(Borrow { target: invocation.target(), command }).await?;
-    let Borrowed { control_path, cwd, forward_agent } = match context.next(&mut call).await {
+    let (input, mut tell) = std::io::pipe().map_err(|cause| Error::io("cannot make a pipe", cause))?;
+    let mut call = context.client.start_with(Borrow { target: invocation.target(), command }, input).await?;
+    let Borrowed { control_path, cwd, forward_agent, id } = match context.next(&mut call).await {
         Update::Item(borrowed) => borrowed,
         Update::Done(Err(error)) => return Err(error),
         _ => return Err(Error::cancelled()),
@@ -174,28 +179,44 @@ async fn ride(mut invocation: Invocation, context: &Context) -> Result<u8> {
         .args(&invocation.session);
     ssh.args(["-oSendEnv=LANG", "-oSendEnv=LC_*", "-oLogLevel=ERROR", "--", "towline-link"])
         .args(&invocation.command);
-    wait_for(&mut ssh).await
-}
-
-async fn wait_for(ssh: &mut Command) -> Result<u8> {
-    let mut child = ssh.kill_on_drop(true).spawn().map_err(|cause| cannot_run_ssh(&cause))?;
-    let mut terminate =
-        signal(SignalKind::terminate()).map_err(|cause| Error::io("cannot handle signals", cause))?;
-    let status = loop {
-        tokio::select! {
-            status = child.wait() => break status.map_err(|cause| cannot_run_ssh(&cause))?,
-            // Passed on, so that ssh can put the terminal back.
-            _ = terminate.recv() => {
-                let pid = child.id().and_then(|pid| rustix::process::Pid::from_raw(pid.try_into().ok()?));
-                pid.map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM));
+    let stopped = async {
+        match (id, call.next().await) {
+            (Some(id), Update::Done(Ok(()))) => {
+                out::note(format_args!("towline: {id} was cancelled; it may still be running"))
             }
+            _ => std::future::pending().await,
         }
     };
-    Ok(status
-        .code()
-        .or(status.signal().map(|signal| 128 + signal))
-        .and_then(|code| code.try_into().ok())
-        .unwrap_or(255))
+    let Some(status) = wait_for(&mut ssh, stopped).await? else { return Ok(255) };
+    if id.is_some() && tell.write_all(&[status]).is_ok() {
+        // Trouble with the record is not the command's.
+        let _ = call.finish().await;
+    }
+    Ok(status)
+}
+
+/// The status of `ssh`, or none if a signal or `stopped` has made us end it.
+async fn wait_for(ssh: &mut Command, stopped: impl Future<Output = ()>) -> Result<Option<u8>> {
+    let mut terminate =
+        signal(SignalKind::terminate()).map_err(|cause| Error::io("cannot handle signals", cause))?;
+    let mut child = ssh.kill_on_drop(true).spawn().map_err(|cause| cannot_run_ssh(&cause))?;
+    tokio::select! {
+        status = child.wait() => {
+            let status = status.map_err(|cause| cannot_run_ssh(&cause))?;
+            let code = status.code().or(status.signal().map(|signal| 128 + signal));
+            return Ok(code.and_then(|code| code.try_into().ok()));
+        }
+        _ = terminate.recv() => {}
+        () = stopped => {}
+    }
+    // Not KILL, so that ssh can put the terminal back.
+    let pid = child.id().and_then(|pid| rustix::process::Pid::from_raw(pid.try_into().ok()?));
+    pid.map(|pid| rustix::process::kill_process(pid, rustix::process::Signal::TERM));
+    tokio::select! {
+        _ = child.wait() => {}
+        _ = terminate.recv() => {}
+    }
+    Ok(None)
 }
 
 #[cfg(test)]
@@ -212,6 +233,12 @@ mod tests {
         assert_eq!(parsed.target(), "ssh -p 2222 -l me dev");
         assert_eq!(parsed.session, ["-o", "SendEnv=GIT_PROTOCOL", "-T"]);
         assert_eq!(parsed.command, ["rsync", "--server", "-l", "."]);
+    }
+
+    #[test]
+    fn a_variable_is_no_part_of_what_is_recorded() {
+        let described = parse("-o SetEnv=KEY=hunter2 -T -W db:22 dev").unwrap().describe();
+        assert_eq!(described.as_deref(), Some("ssh -W db:22"));
     }
 
     #[test]

@@ -7,9 +7,12 @@ use crate::api::links::{
     Borrow, Borrowed, Check, Checked, Close, Closed, DaemonInfo, Examine, Finding, ListLinks, Open, Opened,
     Status, Stop,
 };
-use crate::api::{Code, Error, Result};
+use crate::api::{Code, Error, Outcome, Report, Result};
 use crate::daemon::{Action, Call};
+use crate::events::{Recording, RunInfo, RunKind};
 use crate::hosts::Host;
+use crate::link::Link;
+use crate::run::Input;
 
 /// How long a request gets to end, or to turn out to be another client's stop, before it counts as work.
 const BRIEF_REQUEST: Duration = Duration::from_millis(500);
@@ -70,20 +73,59 @@ async fn close(call: Call<Close>, close: Close) -> Result<Closed> {
     Ok(Closed { closed: links.len(), targets: links.iter().map(|link| link.host.name.clone()).collect() })
 }
 
-async fn borrow(call: Call<Borrow>, borrow: Borrow) -> Result<()> {
-    let holder = if borrow.command.is_some() { "towline ssh" } else { "an interactive login" };
-    let remote = call.admit(&borrow.target, borrow.command.map_or(Action::Login, Action::Change)).await?;
+async fn borrow(call: Call<Borrow>, Borrow { target, command }: Borrow) -> Result<()> {
+    let holder = if command.is_some() { "towline ssh" } else { "an interactive login" };
+    let remote = call.admit(&target, command.clone().map_or(Action::Login, Action::Change)).await?;
     let (link, _claim, _slot) = call.unless_cancelled(remote.lend(holder)).await?;
     let (host, began) = (&remote.host, Instant::now());
+    let recording = command.map(|command| {
+        call.daemon.events.begin(RunInfo::new(
+            RunKind::Exec,
+            &host.name,
+            host.address(),
+            &call.caller,
+            command,
+        ))
+    });
     call.item(&Borrowed {
         control_path: link.control_path.clone(),
         cwd: host.cwd.clone(),
         forward_agent: host.forward_agent,
+        id: recording.as_ref().map(Recording::id),
     })
     .await;
-    call.cancel.cancelled().await;
+    match recording {
+        Some(mut recording) => {
+            let outcome = outcome_of_passenger(&call, &link, &recording).await;
+            let hint = Some("it ran through `towline ssh`, whose input and output are not recorded".into());
+            recording.end(&Report { hint, ..recording.report(outcome) });
+        }
+        None => call.cancel.cancelled().await,
+    }
     remote.changed(began.elapsed());
     Ok(())
+}
+
+async fn outcome_of_passenger(call: &Call<Borrow>, link: &Link, recording: &Recording) -> Outcome {
+    let told = async {
+        match call.take_input() {
+            Input::Stream(mut input) => input.recv().await?.ok()?.first().copied(),
+            _ => std::future::pending().await,
+        }
+    };
+    let status = tokio::select! {
+        biased;
+        status = told => status,
+        () = call.cancel.cancelled() => None,
+        () = recording.stop().cancelled() => None,
+    };
+    match status {
+        // ssh gives this status for a broken link too.
+        Some(255) if !link.stands().await => Outcome::Lost(link.lost()),
+        Some(status) => Outcome::Exited(status),
+        // As with any ssh, closing the channel need not end the command.
+        None => Outcome::Cancelled { stopped: false },
+    }
 }
 
 async fn examine(call: Call<Examine>, examine: Examine) -> Result<Vec<Finding>> {

@@ -1,6 +1,8 @@
 //! `towline ssh`: real git and real rsync on the shared link.
 
-use crate::support::{Drive, TestHost};
+use serde_json::json;
+
+use crate::support::{Drive, TestHost, assert_fields};
 
 #[test]
 fn git_clones_and_pushes_on_one_login() {
@@ -58,4 +60,37 @@ fn a_flag_that_would_change_the_connection_is_refused() {
 
     assert!(run.code == Some(255) && run.stderr.contains("HostName"), "{}", run.stderr);
     assert_eq!(host.connections(), 0);
+}
+
+#[test]
+fn the_history_has_the_command_and_its_status_but_none_of_its_bytes() {
+    let host = TestHost::start();
+    host.towline(["ssh", "dev", "cat; exit", "9"]).env("TOWLINE_OWNER", "agent").finish_with("private");
+    host.towline(["ssh", "dev"]).finish_with("exit 255 # private\n");
+
+    let history = host.json(["history"]);
+
+    let first = json!({ "command": "cat; exit 9", "owner": "agent", "code": 9, "stdoutBytes": 0 });
+    assert_fields(&history["runs"][0], first);
+    assert_fields(&history["runs"][1], json!({ "outcome": "exited", "code": 255 }));
+    assert!(!host.run(["history", "export", "dev"]).ok().contains("private"));
+}
+
+#[test]
+fn a_command_that_is_cut_off_is_not_recorded_as_having_ended() {
+    let host = TestHost::builder().relay().start();
+    let begin = || {
+        let run = host.towline(["ssh", "dev", "while echo begun; do sleep 0.1; done"]).start();
+        run.wait_for_stdout("begun");
+        run
+    };
+
+    let killed = begin();
+    assert_fields(&host.json(["kill", "r1"]), json!({ "outcome": "cancelled", "stopped": false }));
+    assert_eq!(killed.finish().code, Some(255));
+
+    let cut = begin();
+    host.relay().cut();
+    assert_eq!(cut.finish().code, Some(255));
+    assert_fields(&host.json(["wait", "r2"]), json!({ "outcome": "lost", "code": null }));
 }
