@@ -1,10 +1,11 @@
 //! `towline doctor`: each thing that has to work, in order, and the fix for what does not.
 
 use super::{Context, out};
+use crate::api::history::ListRuns;
 use crate::api::links::{Examine, Finding, Status, Verdict};
 use crate::api::{Code, Error, Result};
 use crate::hosts::Hosts;
-use crate::ssh;
+use crate::{history, ssh};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +30,13 @@ pub async fn run(Args { target }: Args, context: &Context) -> Result<u8> {
         Err(error) => Finding::failed(name, error),
     };
     let mut findings = Vec::from(local.map(finding));
-    if let Some(target) = target.filter(|_| failure.is_none()) {
+    let runs_commands = failure.is_none();
+    if runs_commands {
+        let store = check_history(context).await;
+        failure = store.clone().err();
+        findings.push(finding(("history", store)));
+    }
+    if let Some(target) = target.filter(|_| runs_commands) {
         match context.call(Examine { target }).await {
             Ok(found) => findings.extend(found),
             Err(error) => findings.push(Finding::failed("login", failure.insert(error).clone())),
@@ -45,6 +52,14 @@ pub async fn run(Args { target }: Args, context: &Context) -> Result<u8> {
         false => findings.iter().for_each(print),
     }
     Ok(failure.is_some().into())
+}
+
+/// The daemon knows whether it can open and write the store. Damage further in shows only by reading all of it.
+async fn check_history(context: &Context) -> Result<String> {
+    match context.call(ListRuns { limit: Some(1), ..ListRuns::default() }).await?.problem {
+        Some(problem) => Err(problem),
+        None => Ok(history::verify(context.client.paths()).await?.display().to_string()),
+    }
 }
 
 fn print(finding: &Finding) {

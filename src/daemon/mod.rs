@@ -26,7 +26,7 @@ use crate::api::links::DaemonInfo;
 use crate::api::{Paths, VERSION};
 use crate::events::{Events, LiveRun, RunKind};
 use crate::forwards::Forwards;
-use crate::history::{History, Limits};
+use crate::history::History;
 use crate::hosts::Hosts;
 use crate::jobs::Jobs;
 use crate::link::Links;
@@ -40,7 +40,7 @@ const STOP_LIMIT: Duration = Duration::from_secs(8);
 pub struct Daemon {
     pub paths: Paths,
     pub events: Arc<Events>,
-    pub hosts: Hosts,
+    pub hosts: Arc<Hosts>,
     pub history: Arc<History>,
     pub jobs: Arc<Jobs>,
     pub forwards: Forwards,
@@ -62,17 +62,8 @@ pub struct Daemon {
 
 impl Daemon {
     async fn new(paths: Paths, binary: PathBuf) -> Arc<Self> {
-        let (events, hosts) = (Arc::new(Events::default()), Hosts::new(paths.clone()));
-        // A config that does not parse must not shrink the history to the default limits.
-        let limits = hosts.settings().map_or(
-            Limits { max_total: u64::MAX, max_age: Duration::MAX, ..Limits::default() },
-            |settings| Limits {
-                max_run: settings.history.max_run,
-                max_total: settings.history.max_total,
-                max_age: settings.history.max_age,
-            },
-        );
-        let history = Arc::new(History::open(&paths, &events, limits));
+        let (events, hosts) = (Arc::new(Events::default()), Arc::new(Hosts::new(paths.clone())));
+        let history = Arc::new(History::open(&paths, &events, hosts.clone()));
         let links = Links::new(&paths, binary, events.clone()).await;
         Arc::new(Self {
             jobs: Jobs::new(events.clone(), history.clone(), links.clone()),

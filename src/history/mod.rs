@@ -8,6 +8,7 @@ mod block;
 mod export;
 mod feed;
 mod ids;
+mod limits;
 mod lines;
 mod log;
 mod place;
@@ -37,6 +38,7 @@ pub use sink::{Sent, Sink};
 use crate::api::history::{Activity, Cleared, ListRuns, Page, RunInfo, Scope, Source};
 use crate::api::{Code, Error, Paths, Result, RunId, lock};
 use crate::events::Events;
+use crate::hosts::Hosts;
 use place::Place;
 use recorder::{Memory, Recorder};
 use rows::Detail;
@@ -47,29 +49,14 @@ use writer::{Health, Order, Writer};
 /// How long a reader waits for the writer to catch up.
 const SAVE_DEADLINE: Duration = Duration::from_secs(30);
 
-/// How much is kept.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// Bytes of one run's output. Past that, its head and its tail.
-    pub max_run: u64,
-    /// Bytes in all. Past that, the oldest runs go.
-    pub max_total: u64,
-    pub max_age: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { max_run: 64 << 20, max_total: 1 << 30, max_age: Duration::from_secs(30 * 24 * 3600) }
-    }
-}
-
 pub struct History {
     recorder: Arc<Recorder>,
 }
 
 impl History {
-    /// Begins to record `events`, and continues their ids from where the last daemon left off.
-    pub fn open(paths: &Paths, events: &Arc<Events>, limits: Limits) -> Self {
+    /// Begins to record `events`, within the limits of `hosts`' config, and continues their ids from where
+    /// the last daemon left off.
+    pub fn open(paths: &Paths, events: &Arc<Events>, hosts: Arc<Hosts>) -> Self {
         let place = Place::new(paths);
         // The writer runs into the same failure, and reports it.
         let _ = Paths::make_dir(&paths.data_dir);
@@ -84,7 +71,7 @@ impl History {
         };
         let recorder = Arc::new(Recorder {
             place,
-            limits,
+            hosts,
             spool: Arc::new(spool::Spool::new()),
             memory: Mutex::new(memory),
         });
@@ -280,6 +267,12 @@ fn shorten(command: &mut String) {
     if let Some((end, _)) = command.char_indices().nth(ListRuns::LONGEST_COMMAND) {
         *command = format!("{}…", &command[..end]);
     }
+}
+
+/// Reads the whole of a store that opens, and fails if any of it is damaged. It changes nothing.
+pub async fn verify(paths: &Paths) -> Result<PathBuf> {
+    let place = Place::new(paths);
+    blocking(move || place.verify().map(|()| place.database())).await
 }
 
 /// Milliseconds since 1970.

@@ -69,6 +69,14 @@ impl Place {
         self.connect(OpenFlags::SQLITE_OPEN_READ_ONLY)
     }
 
+    pub(super) fn verify(&self) -> Result<()> {
+        let found = self.read()?.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
+        match found.map_err(|cause| self.explain(&cause))?.lines().last() {
+            Some("ok") => Ok(()),
+            fault => Err(self.damaged(fault.unwrap_or_default())),
+        }
+    }
+
     /// Opens the store for writing, creating or migrating it where that is needed. This process must have
     /// no other connection to it: closing a file gives up the process's locks on it.
     pub(super) fn write(&self) -> Result<Connection> {

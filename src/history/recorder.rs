@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 
-use super::Limits;
 use super::block::{Block, Layout, Tally};
 use super::feed::Viewers;
 use super::ids::Ids;
@@ -16,10 +15,12 @@ use super::writer::Order;
 use crate::api::history::{Activity, RunInfo, RunKind};
 use crate::api::{Outcome, Report, RunId, lock};
 use crate::events::Event;
+use crate::hosts::Hosts;
 
 pub struct Recorder {
     pub place: Place,
-    pub limits: Limits,
+    /// Its config has the limits.
+    pub hosts: Arc<Hosts>,
     pub spool: Arc<Spool>,
     pub memory: Mutex<Memory>,
 }
@@ -53,7 +54,8 @@ impl Memory {
 impl Recorder {
     /// The state of a run that has only just begun.
     pub fn fresh(&self, info: Arc<RunInfo>) -> State {
-        let layout = Layout::keeping(self.limits.max_run.min(self.limits.max_total / 2));
+        let limits = super::limits::configured(&self.hosts);
+        let layout = Layout::keeping(limits.max_run.min(limits.max_total / 2));
         let spill = Spill::new(self.place.spill(info.id), !info.recorded, false);
         let report = Arc::new(Report::new(Some(info.id), &info.target, Outcome::Running));
         State { info, report, open: true, log: Log::new(layout, Block::new(0, Tally::default(), 0), spill) }

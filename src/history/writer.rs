@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
+use super::limits::{self, Pruning};
 use super::recorder::Recorder;
 use super::rows;
 use crate::api::history::{Cleared, Scope};
 use crate::api::{Code, Error, Outcome, Result, RunId, lock};
+use crate::hosts::HistoryLimits;
 
 /// How long a change waits for others to share its transaction. A crash loses no more than this.
 const BATCH: Duration = Duration::from_millis(200);
@@ -40,12 +42,14 @@ pub struct Writer {
     store: Option<Connection>,
     problem: Option<Error>,
     due: Option<Instant>,
+    pruning: Pruning,
 }
 
 impl Writer {
     pub fn new(recorder: Arc<Recorder>, inherited: RunId) -> Self {
         // Even the first opening waits, to stay out of the way of the command that started the daemon.
         Self {
+            pruning: Pruning::new(limits::configured(&recorder.hosts)),
             recorder,
             inherited: Some(inherited),
             store: None,
@@ -121,7 +125,8 @@ impl Writer {
             recover(store, recorder, inherited).map_err(explain)?;
             self.inherited = None;
         }
-        let pruned = save_and_prune(store, recorder, batch).map_err(explain)?;
+        let limits = self.pruning.follow(limits::configured(&recorder.hosts), Instant::now());
+        let pruned = save_and_prune(store, recorder, batch, limits).map_err(explain)?;
         if pruned > 0 {
             shrink(store).map_err(explain)?;
         }
@@ -190,6 +195,7 @@ fn save_and_prune(
     store: &mut Connection,
     recorder: &Recorder,
     batch: impl Iterator<Item = RunId>,
+    limits: HistoryLimits,
 ) -> rusqlite::Result<usize> {
     let store = store.transaction()?;
     for run in batch.filter_map(|id| lock(&recorder.memory).runs.get(&id).cloned()) {
@@ -198,7 +204,6 @@ fn save_and_prune(
     }
     // No row may speak of a block that its file does not have.
     recorder.spool.drain();
-    let limits = recorder.limits;
     let cutoff = super::now().saturating_sub(limits.max_age.as_millis().try_into().unwrap_or(i64::MAX));
     let surplus = rows::surplus(&store, cutoff, limits.max_total, PRUNED_AT_ONCE)?;
     for id in &surplus {

@@ -81,17 +81,18 @@ pub struct Settings {
     /// The gateways that may be sent `JUMPSERVER_PASSWORD`.
     #[serde(deserialize_with = "logins")]
     pub(super) jumpservers: Vec<Login>,
-    pub history: HistorySettings,
+    pub history: HistoryLimits,
     pub explain: Option<ExplainSettings>,
     pub(super) targets: BTreeMap<Name, Saved>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct HistorySettings {
-    /// Bytes of output kept for one run.
+pub struct HistoryLimits {
+    /// Bytes of one run's output. Past that, its head and its tail.
     #[serde(deserialize_with = "size")]
     pub max_run: u64,
+    /// Bytes in all. Past that, the oldest runs go.
     #[serde(deserialize_with = "size")]
     pub max_total: u64,
     #[serde(deserialize_with = "limit")]
@@ -120,14 +121,14 @@ impl Default for Settings {
             host_files: Vec::new(),
             ansible_inventories: Vec::new(),
             jumpservers: Vec::new(),
-            history: HistorySettings::default(),
+            history: HistoryLimits::default(),
             explain: None,
             targets: BTreeMap::new(),
         }
     }
 }
 
-impl Default for HistorySettings {
+impl Default for HistoryLimits {
     fn default() -> Self {
         Self { max_run: 64 << 20, max_total: 1 << 30, max_age: Duration::from_hours(30 * 24) }
     }
@@ -251,7 +252,7 @@ pub(super) fn local_path(path: &str, home: &Path, folder: &Path) -> PathBuf {
     path.strip_prefix("~/").map_or_else(|| folder.join(path), |below| home.join(below))
 }
 
-pub(super) fn is_variable(name: &str) -> bool {
+pub fn is_variable(name: &str) -> bool {
     name.is_ascii() && login::is_word(name, "") && !name.starts_with(|c: char| c.is_ascii_digit())
 }
 

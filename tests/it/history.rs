@@ -160,10 +160,20 @@ fn the_oldest_runs_go_past_the_total_and_the_age() {
     assert_eq!(runs(&host, &[]).iter().map(id).collect::<Vec<_>>(), ["r3", "r4", "r5"]);
     assert_eq!(files(&host.towline_home().join("history.output")).len(), 3);
 
-    stop_daemon(&host);
     host.write_config("[history]\nmax_age = \"1s\"\n");
     eventually(|| runs(&host, &[]).is_empty());
     assert_eq!(files(&host.towline_home().join("history.output")).len(), 0);
+}
+
+#[test]
+fn an_edited_limit_holds_from_the_next_run() {
+    let host = TestHost::start();
+    host.sh_json("seq 50000");
+
+    host.write_config("[history]\nmax_run = \"64KiB\"\n");
+    host.sh_json("seq 50000");
+
+    assert_eq!(["r1", "r2"].map(|id| host.json(["wait", id])["truncated"].clone()), [false, true]);
 }
 
 #[test]
@@ -376,6 +386,7 @@ fn assert_refused(host: &TestHost, words: &str) {
     assert_error(&host.json(["history"]), "store_failed", words);
     assert_error(&host.json(["history", "clear", "dev"]), "store_failed", words);
     assert_eq!(host.run(["output", "r2"]).ok(), "fine\n");
+    assert_error(&host.json(["doctor"]), "store_failed", words);
     stop_daemon(host);
 
     assert!(fs::read(database(host)).unwrap() == before, "the store was changed");
@@ -404,6 +415,22 @@ fn a_store_with_damaged_pages_is_reported_and_kept() {
     bytes[4096..].fill(0x55);
     fs::write(database(&host), bytes).unwrap();
     assert_refused(&host, "damaged");
+}
+
+#[test]
+fn doctor_finds_damage_that_no_listing_has_met_and_still_examines_the_host() {
+    let host = TestHost::start();
+    host.sh_json("yes zebra | head -n 8000");
+    stop_daemon(&host);
+    let mut bytes = fs::read(database(&host)).unwrap();
+    let page = bytes.chunks_mut(4096).find(|page| page[4..].iter().all(|byte| b"zebra\n".contains(byte)));
+    page.unwrap().fill(0x55);
+    fs::write(database(&host), bytes).unwrap();
+
+    let report = host.json(["doctor", "dev"]);
+
+    assert_error(&report, "store_failed", "damaged");
+    assert_eq!(host.logins(), 2);
 }
 
 #[test]

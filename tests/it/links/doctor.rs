@@ -16,7 +16,7 @@ fn it_reports_on_a_working_host() {
     let report = host.json(["doctor", "dev"]);
 
     assert_eq!(report["ok"], true, "{report}");
-    for name in ["ssh", "config", "daemon", "login", "shell", "round trip"] {
+    for name in ["ssh", "config", "daemon", "history", "login", "shell", "round trip"] {
         assert_eq!(check(&report, name)["status"], "ok");
     }
     assert!(check(&report, "channels")["detail"].as_str().unwrap().ends_with(" at once"), "{report}");
