@@ -4,10 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
 
 use super::{Context, terminal};
 use crate::api::{Blob, Command, Exec, Outcome, Result, parse_duration};
+use crate::hosts::is_variable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,10 +27,10 @@ pub struct Options {
     #[arg(long, value_name = "DIR")]
     cwd: Option<OsString>,
     /// Set a variable; its value is never stored, or shown in the host's `ps`
-    #[arg(long, value_name = "K=V", value_parser = OsStringValueParser::new().try_map(variable))]
+    #[arg(long, value_name = "K=V", value_parser = Variable(given))]
     env: Vec<(String, Blob)>,
     /// Set a variable from a local one, of the same name unless another is given
-    #[arg(long, value_name = "K[=LOCAL]", value_parser = local_variable)]
+    #[arg(long, value_name = "K[=LOCAL]", value_parser = Variable(local))]
     env_from: Vec<(String, Blob)>,
     /// Pass stdin on; otherwise it is at end of file
     #[arg(long)]
@@ -64,15 +66,42 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     parse_duration(text).map_err(|error| format!("not a duration; {}", error.hint.unwrap_or_default()))
 }
 
-fn variable(text: OsString) -> Result<(String, Blob), &'static str> {
-    let bytes = text.as_bytes();
-    let at = bytes.iter().position(|byte| *byte == b'=').ok_or("write it as NAME=VALUE")?;
-    Ok((OsStr::from_bytes(&bytes[..at]).to_string_lossy().into_owned(), bytes[at + 1..].into()))
+/// Reads `NAME[=REST]`, and gets the value from those two. Unlike clap's own errors, its errors never
+/// repeat what follows the name, which may be a secret.
+#[derive(Clone)]
+struct Variable(fn(&str, Option<&OsStr>) -> Result<Blob, String>);
+
+impl TypedValueParser for Variable {
+    type Value = (String, Blob);
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        text: &OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        let mut parts = text.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+        let name = parts.next().unwrap_or_default().to_string_lossy().into_owned();
+        let value = match is_variable(&name) {
+            true => self.0(&name, parts.next()),
+            false => {
+                Err(format!("{name:?} cannot name a variable; use letters, digits and _, and no digit first"))
+            }
+        };
+        Ok((name, value.map_err(|why| clap::Error::raw(ErrorKind::ValueValidation, why + "\n"))?))
+    }
 }
 
-fn local_variable(text: &str) -> Result<(String, Blob), String> {
-    let (name, local) = text.split_once('=').unwrap_or((text, text));
-    Ok((name.into(), std::env::var_os(local).ok_or(format!("{local} is not set here"))?.into()))
+fn given(name: &str, value: Option<&OsStr>) -> Result<Blob, String> {
+    Ok(value
+        .ok_or(format!("--env {name} has no value; write it as NAME=VALUE, or use --env-from"))?
+        .as_bytes()
+        .into())
+}
+
+fn local(name: &str, local: Option<&OsStr>) -> Result<Blob, String> {
+    let local = local.unwrap_or(name.as_ref());
+    Ok(std::env::var_os(local).ok_or(format!("--env-from: {local:?} is not set here"))?.into())
 }
 
 impl Options {

@@ -25,9 +25,12 @@ fn bad_usage_names_the_culprit_and_reaches_no_host() {
 fn a_variable_needs_a_real_name() {
     let host = TestHost::start();
     for name in ["A;touch ran", "1A", ""] {
-        let reply = host.json(["exec", "dev", "--env", &format!("{name}=b"), "--", "true"]);
+        for (verb, flag, value) in [("exec", "--env", "hunter2"), ("each", "--env-from", "HOME")] {
+            let done = host.run([verb, "dev", "--json", flag, &format!("{name}={value}"), "--", "true"]);
 
-        assert_error(&reply, "invalid_argument", name);
+            assert_error(&done.json(), "invalid_argument", name);
+            assert!(done.code == Some(2) && !done.stdout.contains("hunter2"), "{done:?}");
+        }
     }
     assert_eq!(host.connections(), 0);
 }
