@@ -2,7 +2,7 @@
 // resolves to the object that its `--json` prints. A failure is `{ok: false, error}`, never a rejection.
 
 import { spawn } from "node:child_process";
-import { Readable } from "node:stream";
+import { Readable, finished } from "node:stream";
 
 /**
  * @typedef {{code: string, message: string, hint: string | null}} TowlineError
@@ -65,6 +65,7 @@ export function sshOpen(target, { persist } = {}) {
 export async function sshExec(target, argv, { cwd, env = {}, stdin, timeout, signal } = {}) {
   if (typeof target !== "string" || target.startsWith("-")) return failure("invalid_argument", "that is not a target");
   if (!Array.isArray(argv)) return failure("invalid_argument", "argv is an array: the program, then its arguments");
+  if (!isInput(stdin)) return failure("invalid_argument", "stdin is text, bytes or a Node stream that can still be read");
   const variables = Object.entries(env).map(([name, value], index) => ({ name, value, local: `TOWLINE_ENV_${index}` }));
   const args = [
     ["exec", target],
@@ -133,6 +134,15 @@ function flag(name, value) {
   return value === undefined ? [] : [`--${name}=${value}`];
 }
 
+/**
+ * A stream that has been read to its end would pass for empty input.
+ * @param {unknown} stdin
+ */
+function isInput(stdin) {
+  if (stdin instanceof Readable) return stdin.readable;
+  return typeof (stdin ?? "") === "string" || ArrayBuffer.isView(stdin);
+}
+
 /** @param {Duration | undefined} value */
 function duration(value) {
   return typeof value === "number" ? `${Math.ceil(value)}ms` : value;
@@ -171,9 +181,11 @@ function call(args, { stdin, signal, env } = {}) {
     signal?.addEventListener("abort", stop, { once: true });
     // The command need not read all of its input.
     child.stdin.on("error", () => {});
-    // A stream that fails leaves stdin open, so that the command never takes what it got for the whole.
-    if (stdin instanceof Readable) stdin.on("error", stop).pipe(child.stdin);
-    else child.stdin.end(stdin);
+    // A stream that fails or closes early leaves stdin open, so that the command never takes a part for the whole.
+    if (stdin instanceof Readable) {
+      finished(stdin, { writable: false }, (early) => early && stop());
+      stdin.pipe(child.stdin);
+    } else child.stdin.end(stdin);
 
     let [stdout, stderr] = ["", ""];
     child.stdout.setEncoding("utf8").on("data", (text) => (stdout += text));

@@ -55,6 +55,19 @@ test("a stream that fails is not taken for the whole input", async () => {
   assert.equal(existsSync(path.join(host.home, "whole")), false);
 });
 
+test("a stream that closes before its end stops the command", { timeout: 60_000 }, async () => {
+  const stdin = new PassThrough();
+  const running = sshExec("dev", ["sh", "-c", "head -c 4 >/dev/null; touch part; cat; touch all"], { stdin });
+  stdin.write("part");
+  await eventually(() => existsSync(path.join(host.home, "part")));
+
+  stdin.destroy();
+
+  assert.equal((await running).outcome, "cancelled");
+  assert.equal(existsSync(path.join(host.home, "all")), false);
+  assert.equal((await sshExec("dev", ["cat"], { stdin })).error.code, "invalid_argument");
+});
+
 test("a shell is driven by send, read and kill", async () => {
   assert.equal((await sshShellOpen("dev/app")).ok, true);
 
@@ -71,6 +84,7 @@ test("bad input is a failure that names the cause", async () => {
     await sshExec("--sh=id", ["x"]),
     await sshExec("dev", ["a\0b"]),
     await sshExec("dev", ["true"], { timeout: "soon" }),
+    await sshExec("dev", ["cat"], { stdin: { not: "text" } }),
   ]) {
     assert.partialDeepStrictEqual(result, { ok: false, error: { code: "invalid_argument" } });
   }
