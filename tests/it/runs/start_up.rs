@@ -179,6 +179,20 @@ fn a_host_with_only_busybox_and_nowhere_to_write_runs_and_stops_commands() {
 }
 
 #[test]
+fn a_noexec_temp_folder_and_a_read_only_home_stop_no_kind_of_run() {
+    let host = TestHost::builder().noexec_temp().start();
+    host.at_console("chmod 555 .").ok();
+    assert_eq!(host.sh_json("cp /bin/true $TMPDIR; $TMPDIR/true")["code"], 126);
+
+    assert_prints(&host.sh_json("echo attached"), "attached\n");
+    let id =
+        host.run(["exec", "dev", "--detach", "--timeout", "2s", "--sh", "echo detached; sleep 300"]).ok();
+    assert_fields(&host.json(["wait", id.trim()]), json!({"outcome": "timeout", "stdout": "detached\n"}));
+    host.run(["shell", "open", "dev/app"]).ok();
+    assert_eq!(host.run(["shell", "run", "dev/app", "echo typed"]).ok(), "typed\n");
+}
+
+#[test]
 fn fish_without_bash_still_runs_scripts() {
     let builder = || TestHost::builder().shell(Shell::Fish).without_tools(["bash"]);
     in_both_launches(builder, |host| assert_prints(&host.sh_json("x=1; echo $((x + 1))"), "2\n"));

@@ -80,6 +80,7 @@ pub struct HostBuilder {
     pub(super) busybox_tools: bool,
     pub(super) missing_tools: Vec<String>,
     pub(super) without_sftp: bool,
+    pub(super) noexec_temp: bool,
     pub(super) forced_command: Option<String>,
     pub(super) unknown_host_key: bool,
     pub(super) without_identity: bool,
@@ -171,6 +172,12 @@ impl HostBuilder {
 
     pub fn without_sftp(mut self) -> Self {
         self.without_sftp = true;
+        self
+    }
+
+    /// No program in its `TMPDIR` can be run.
+    pub fn noexec_temp(mut self) -> Self {
+        self.noexec_temp = true;
         self
     }
 

@@ -14,11 +14,11 @@ use super::account::REMOTE;
 use super::builder::{HostBuilder, Server};
 use super::command::{Drive, Finished};
 use super::local::{Local, towline_binary};
+use super::mounts;
 use super::process::Process;
 use super::relay::Relay;
 use super::remote::{Remote, write_script};
 use super::server::SshServer;
-use super::sudo;
 use super::terminal::Terminal;
 
 /// A list of arguments.
@@ -313,7 +313,7 @@ impl TestHost {
     /// What `sudo id -u` prints: 0 from the real sudo, which only tests run by root can have, and
     /// [`Self::uid`] from its stand-in. Both set `SUDO_USER`.
     pub fn sudo_uid(&self) -> u32 {
-        if *sudo::IS_REAL { 0 } else { REMOTE.uid }
+        if *mounts::POSSIBLE { 0 } else { REMOTE.uid }
     }
 
     /// Every process on the host, the server's too.

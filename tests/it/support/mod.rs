@@ -18,6 +18,7 @@ mod gateway;
 mod host;
 mod json;
 mod local;
+mod mounts;
 mod net;
 mod process;
 mod relay;

@@ -22,7 +22,7 @@ use super::local::generate_key;
 use super::net::Listener;
 use super::process::{self, Process, program};
 use super::remote::{Remote, write_script};
-use super::sudo;
+use super::{mounts, sudo};
 
 /// shim.c, compiled once for each version of its text and kept beside this program.
 static SHIM: LazyLock<Vec<u8>> = LazyLock::new(|| {
@@ -62,7 +62,11 @@ impl SshServer {
         if let Some(script) = &options.forced_command {
             write_script(&etc.join("forced-command"), script);
         }
-        let mut argv = options.sudo.map(|sudo| sudo::install(sudo, remote)).unwrap_or_default();
+        let mut needed = options.sudo.map(|sudo| sudo::install(sudo, remote)).unwrap_or_default();
+        if options.noexec_temp {
+            needed.extend(mounts::noexec_temp(remote));
+        }
+        let mut argv = mounts::enter(&needed);
         let switches_account = !argv.is_empty();
         // Through `env`, so that only the server itself loads the shim.
         argv.extend([program("env").into(), format!("LD_PRELOAD={}/shim.so", etc.display()).into()]);

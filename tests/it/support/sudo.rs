@@ -3,20 +3,13 @@
 //! Root gets the real program, in a mount namespace whose sudoers and PAM rules are the test's.
 //! Nobody else can be given that, so they get a script that asks as sudo does and raises no privilege.
 
-use std::ffi::OsString;
 use std::fs;
-use std::process::Command;
-use std::sync::LazyLock;
 
-use super::account::{REMOTE, is_root, set_mode};
+use super::account::{REMOTE, set_mode};
 use super::builder::Sudo;
+use super::mounts;
 use super::process::program;
 use super::remote::{Remote, write_script};
-
-pub(super) static IS_REAL: LazyLock<bool> = LazyLock::new(|| {
-    let can_mount = || Command::new("unshare").args(["--mount", "true"]).output();
-    is_root() && can_mount().is_ok_and(|output| output.status.success())
-});
 
 const STAND_IN: &str = r#"prompt="[sudo] password for $USER: " from=/dev/tty may_ask=yes
 while getopts SnkEHp:u: flag; do
@@ -43,14 +36,13 @@ until [ -z "$password" ] || [ "$answer" = "$password" ]; do
 done
 SUDO_USER=$USER USER=root LOGNAME=root exec env -- "$@""#;
 
-/// Sets sudo up. Returns the words to put before the server's command line, if it needs any;
-/// they also switch to the remote account.
-pub(super) fn install(sudo: Sudo, remote: &Remote) -> Vec<OsString> {
+/// Sets sudo up, and gives the arguments of each `mount` that it needs.
+pub(super) fn install(sudo: Sudo, remote: &Remote) -> Vec<String> {
     let (password, tag) = match sudo {
         Sudo::Password(password) => (shlex::try_quote(password).unwrap(), ""),
         Sudo::NoPassword => ("".into(), "NOPASSWD:"),
     };
-    if !*IS_REAL {
+    if !*mounts::POSSIBLE {
         write_script(&remote.bin.join("sudo"), &format!("password={password}\n{STAND_IN}"));
         return Vec::new();
     }
@@ -58,7 +50,7 @@ pub(super) fn install(sudo: Sudo, remote: &Remote) -> Vec<OsString> {
     write_script(&remote.bin.join("sudo"), &format!("exec {} \"$@\"", program("sudo").display()));
     let private = remote.folder.join("sudo");
     fs::create_dir(&private).unwrap();
-    let (folder, uid, gid) = (private.display(), REMOTE.uid, REMOTE.gid);
+    let (folder, uid) = (private.display(), REMOTE.uid);
     write_script(&private.join("check"), &format!("[ \"$(/usr/bin/tr -d '\\0')\" = {password} ]"));
     // pam_exec fails with an error that makes sudo give up, and pam_deny with one that asks again.
     let pam = format!(
@@ -75,16 +67,5 @@ pub(super) fn install(sudo: Sudo, remote: &Remote) -> Vec<OsString> {
     );
     fs::write(private.join("sudoers"), sudoers).unwrap();
     set_mode(&private.join("sudoers"), 0o440);
-    let enter = format!(
-        "mount -n --bind {folder}/sudoers /etc/sudoers && mount -n --bind {folder}/pam /etc/pam.d/sudo && \
-         exec setpriv --reuid {uid} --regid {gid} --clear-groups \"$@\""
-    );
-    vec![
-        program("unshare").into(),
-        "--mount".into(),
-        "/bin/sh".into(),
-        "-c".into(),
-        enter.into(),
-        "sh".into(),
-    ]
+    vec![format!("--bind {folder}/sudoers /etc/sudoers"), format!("--bind {folder}/pam /etc/pam.d/sudo")]
 }
