@@ -4,8 +4,9 @@ use super::{Context, out};
 use crate::api::history::ListRuns;
 use crate::api::links::{Examine, Finding, Status, Verdict};
 use crate::api::{Code, Error, Result};
+use crate::history::verify;
 use crate::hosts::Hosts;
-use crate::{history, ssh};
+use crate::ssh;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,7 +59,7 @@ pub async fn run(Args { target }: Args, context: &Context) -> Result<u8> {
 async fn check_history(context: &Context) -> Result<String> {
     match context.call(ListRuns { limit: Some(1), ..ListRuns::default() }).await?.problem {
         Some(problem) => Err(problem),
-        None => Ok(history::verify(context.client.paths()).await?.display().to_string()),
+        None => Ok(verify(context.client.paths()).await?.display().to_string()),
     }
 }
 
