@@ -14,6 +14,7 @@ pub mod hosts;
 mod in_use;
 pub mod jobs;
 pub mod links;
+pub(crate) mod loopback;
 pub mod mask;
 pub mod owners;
 pub mod panel;

@@ -3,6 +3,7 @@
 //! The daemon holds the port, and passes each connection to a private socket on which the link's master
 //! listens. So the port outlasts any link, and the first connection after a break logs in again.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,9 +13,10 @@ use tokio::net::{TcpListener, TcpStream, UnixStream};
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::api::forwards::{Forward, ForwardInfo};
+use crate::api::loopback::is_from_stranger;
 use crate::api::{Code, Error, Paths, Result, lock, random_word};
 use crate::events::{Event, Events};
-use crate::hosts::Host;
+use crate::hosts::{Host, Hosts};
 use crate::link::{Link, Pin};
 use crate::run::Remote;
 use crate::ssh::mux::{self, Endpoint, Reply, Request};
@@ -43,11 +45,12 @@ impl Forwards {
         lock(&self.open).iter().map(|(tunnel, _)| tunnel.info()).collect()
     }
 
-    /// `held` is dropped when the forward ends.
+    /// `hosts`' config says who may connect. `held` is dropped when the forward ends.
     pub async fn open(
         &self,
         remote: &Remote,
         request: &Forward,
+        hosts: Arc<Hosts>,
         held: impl Send + 'static,
     ) -> Result<ForwardInfo> {
         if request.port == 0 {
@@ -72,8 +75,14 @@ impl Forwards {
             problem: None,
         };
         let (dir, remote) = (self.dir.clone(), remote.apart());
-        let tunnel =
-            Arc::new(Tunnel { info: info.clone(), remote, dir, way: None.into(), problem: None.into() });
+        let tunnel = Arc::new(Tunnel {
+            info: info.clone(),
+            remote,
+            hosts,
+            dir,
+            way: None.into(),
+            problem: None.into(),
+        });
         tunnel.socket().await?;
         let served = tunnel.clone();
         let task = tokio::spawn(async move {
@@ -126,6 +135,7 @@ async fn listen(request: &Forward) -> Result<(TcpListener, u16)> {
 struct Tunnel {
     info: ForwardInfo,
     remote: Remote,
+    hosts: Arc<Hosts>,
     dir: PathBuf,
     way: tokio::sync::Mutex<Option<Way>>,
     /// What went wrong with the last connection.
@@ -165,10 +175,10 @@ impl Tunnel {
         let mut connections = JoinSet::new();
         loop {
             match listener.accept().await {
-                Ok((client, _)) => {
+                Ok((client, peer)) => {
                     let tunnel = self.clone();
                     connections.spawn(async move {
-                        let problem = tunnel.pass(client).await.err().map(|error| error.message);
+                        let problem = tunnel.pass(client, peer).await.err().map(|error| error.message);
                         *lock(&tunnel.problem) = problem;
                     });
                 }
@@ -179,7 +189,18 @@ impl Tunnel {
         }
     }
 
-    async fn pass(&self, mut client: TcpStream) -> Result<()> {
+    /// A service on a host's loopback often has no login of its own.
+    fn admit(&self, peer: SocketAddr) -> Result<()> {
+        if is_from_stranger(peer, self.info.local_port) && !self.hosts.settings()?.shared_forwards {
+            let why = "the last connection was another local user's, and was refused; \
+                       `shared_forwards = true` in config.toml lets them in";
+            return Err(Error::new(Code::Denied, why));
+        }
+        Ok(())
+    }
+
+    async fn pass(&self, mut client: TcpStream, peer: SocketAddr) -> Result<()> {
+        self.admit(peer)?;
         let mut master = match UnixStream::connect(self.socket().await?).await {
             Ok(master) => master,
             // The master has only just gone.

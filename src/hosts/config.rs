@@ -73,6 +73,8 @@ pub struct Settings {
     /// How long a question waits for a person.
     #[serde(deserialize_with = "limit")]
     pub prompt_timeout: Duration,
+    /// Other users of this machine may connect to forwarded ports.
+    pub shared_forwards: bool,
     /// Files in the form of `remote-hosts.yaml`, besides the usual two.
     #[serde(deserialize_with = "one_or_many")]
     pub host_files: Vec<String>,
@@ -118,6 +120,7 @@ impl Default for Settings {
             daemon_idle: Duration::from_mins(30),
             connect_timeout: Duration::from_secs(10),
             prompt_timeout: Duration::from_mins(5),
+            shared_forwards: false,
             host_files: Vec::new(),
             ansible_inventories: Vec::new(),
             jumpservers: Vec::new(),

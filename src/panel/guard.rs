@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::server::Seat;
 use super::sessions::{Access, Sessions};
+use crate::api::loopback::is_from_stranger;
 use crate::api::{Code, Error};
 
 /// Cookies ignore ports, and would reach whatever is forwarded from a host.
@@ -96,8 +97,7 @@ pub async fn redeem(
     Json(Redeem { code }): Json<Redeem>,
 ) -> Response {
     // A browser is given the link as an argument, which other users of this machine can read.
-    let us = rustix::process::geteuid().as_raw();
-    if owners_of_socket(seat.peer_port, guard.port).iter().any(|owner| ![us, 0].contains(owner)) {
+    if seat.peer.is_some_and(|peer| is_from_stranger(peer, guard.port)) {
         return refuse(StatusCode::FORBIDDEN, "this link is for another user of this machine");
     }
     match guard.sessions.enter(guard.port, &code) {
@@ -106,20 +106,6 @@ pub async fn redeem(
         }
         None => refuse(StatusCode::UNAUTHORIZED, "this link has been used, or is too old"),
     }
-}
-
-/// The users who hold a connection from port `from` to port `to`. Only Linux tells.
-fn owners_of_socket(from: u16, to: u16) -> Vec<u32> {
-    let tables =
-        ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| std::fs::read_to_string(table).unwrap_or_default());
-    let (from, to) = (format!(":{from:04X}"), format!(":{to:04X}"));
-    let owner = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, remote, _, _, _, _, uid, ..] if local.ends_with(&from) && remote.ends_with(&to) => {
-            uid.parse().ok()
-        }
-        _ => None,
-    };
-    tables.iter().flat_map(|table| table.lines()).filter_map(owner).collect()
 }
 
 #[derive(Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -65,7 +66,7 @@ struct Door {
 /// It stands in for a connection's address, which axum keeps for as long as the connection lasts.
 #[derive(Clone, Debug, Default)]
 pub struct Seat {
-    pub peer_port: u16,
+    pub peer: Option<SocketAddr>,
     _permit: Option<Arc<OwnedSemaphorePermit>>,
 }
 
@@ -76,7 +77,7 @@ impl Listener for Door {
     async fn accept(&mut self) -> (TcpStream, Seat) {
         let _permit = self.seats.clone().acquire_owned().await.ok().map(Arc::new);
         let (stream, peer) = Listener::accept(&mut self.listener).await;
-        (stream, Seat { peer_port: peer.port(), _permit })
+        (stream, Seat { peer: Some(peer), _permit })
     }
 
     fn local_addr(&self) -> io::Result<Seat> {

@@ -489,6 +489,28 @@ fn a_forward_keeps_its_link_open_and_ends_when_that_is_closed() {
     assert_eq!(host.json(["forward"])["forwards"], json!([]));
 }
 
+/// The host's account is another user when root runs the tests, and otherwise this one.
+#[test]
+fn a_forward_is_for_its_own_user_unless_the_config_shares_it() {
+    let (host, service) =
+        (TestHost::start(), Listener::start(|mut stream| drop(stream.write_all(b"private"))));
+    let local = forward(&host, &service);
+    let read = |address| host.at_console(&format!("bash -c 'cat </dev/tcp/{address}/{local}'")).stdout;
+    let is_ours = host.uid() == rustix::process::geteuid().as_raw();
+
+    for address in ["127.0.0.1", "::ffff:127.0.0.1"].into_iter().take(1 + usize::from(has_ipv6())) {
+        assert_eq!(read(address), if is_ours { "private" } else { "" });
+    }
+    eventually(|| is_ours != host.run(["forward"]).stderr.contains("shared_forwards"));
+
+    host.write_config("shared_forwards = true\n");
+    assert_eq!(read("127.0.0.1"), "private");
+}
+
+fn has_ipv6() -> bool {
+    TcpListener::bind("[::1]:0").is_ok()
+}
+
 #[test]
 fn a_forward_that_cannot_work_says_why() {
     let host = TestHost::builder().sshd_config("AllowTcpForwarding no").start();

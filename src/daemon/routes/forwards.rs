@@ -20,7 +20,7 @@ async fn forward(call: Call<Forward>, forward: Forward) -> Result<ForwardInfo> {
     let remote =
         call.admit(&forward.target, Action::Change(format!("forward port {port} to this machine"))).await?;
     let held = call.daemon.holds.enter(format!("the forward of port {port} on {}", remote.host.name));
-    call.unless_cancelled(call.daemon.forwards.open(&remote, &forward, held)).await
+    call.unless_cancelled(call.daemon.forwards.open(&remote, &forward, call.daemon.hosts.clone(), held)).await
 }
 
 async fn stop(
