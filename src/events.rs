@@ -1,5 +1,5 @@
-//! What is happening now: the runs in progress, and one stream of events that every viewer follows.
-//! Publishing never waits for a reader.
+//! What is happening now: the runs in progress, and their events, which the history takes in order and
+//! passes on to its viewers. Publishing never waits.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,16 +7,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use bytes::Bytes;
-use tokio::sync::broadcast;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use crate::api::history::{RunInfo, RunKind};
 use crate::api::{Code, Error, Outcome, Report, RunId, Stream, lock};
 
-/// How many events a viewer may fall behind before it misses some.
-const BACKLOG: usize = 128;
-
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub enum Event {
     Started(Arc<RunInfo>),
     Output {
@@ -47,8 +44,6 @@ pub enum Event {
 #[derive(Clone, Debug)]
 pub struct LiveRun {
     pub info: Arc<RunInfo>,
-    /// Set once it has ended, while a background child keeps it open.
-    pub report: Option<Arc<Report>>,
     /// Cancel this to stop it.
     pub stop: CancellationToken,
     /// Cancelled once it has closed.
@@ -57,22 +52,12 @@ pub struct LiveRun {
 
 type Tap = Box<dyn Fn(&Event) + Send + Sync>;
 
+#[derive(Default)]
 pub struct Events {
     last_id: AtomicU64,
     live: Mutex<BTreeMap<RunId, LiveRun>>,
-    viewers: broadcast::Sender<Event>,
+    changes: watch::Sender<()>,
     tap: OnceLock<Tap>,
-}
-
-impl Default for Events {
-    fn default() -> Self {
-        Self {
-            last_id: 0.into(),
-            live: Mutex::default(),
-            viewers: broadcast::Sender::new(BACKLOG),
-            tap: OnceLock::new(),
-        }
-    }
 }
 
 impl Events {
@@ -82,16 +67,18 @@ impl Events {
         self.tap.get_or_init(|| Box::new(tap));
     }
 
-    pub fn subscribe(&self) -> broadcast::Receiver<Event> {
-        self.viewers.subscribe()
+    /// Tells of each [`Event::Changed`] from now on.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
     }
 
     pub fn publish(&self, event: Event) {
         if let Some(tap) = self.tap.get() {
             tap(&event);
         }
-        // Having no viewer is the usual case.
-        let _ = self.viewers.send(event);
+        if matches!(event, Event::Changed) {
+            self.changes.send_replace(());
+        }
     }
 
     /// Gives a run its id and announces it.
@@ -106,12 +93,11 @@ impl Events {
     pub fn resume(self: &Arc<Self>, info: RunInfo) -> Recording {
         let run = LiveRun {
             info: Arc::new(info),
-            report: None,
             stop: CancellationToken::new(),
             closed: CancellationToken::new(),
         };
         lock(&self.live).insert(run.info.id, run.clone());
-        Recording { events: self.clone(), run, began: Instant::now() }
+        Recording { events: self.clone(), run, began: Instant::now(), ended: false }
     }
 
     /// The runs that have not closed, oldest first.
@@ -129,6 +115,7 @@ pub struct Recording {
     events: Arc<Events>,
     run: LiveRun,
     began: Instant,
+    ended: bool,
 }
 
 impl Recording {
@@ -159,16 +146,14 @@ impl Recording {
 
     /// Publishes the outcome. `Running` leaves a detached run open in the history.
     pub fn end(&mut self, report: &Report) {
-        let report = Arc::new(report.clone());
-        self.run.report = Some(report.clone());
-        lock(&self.events.live).insert(self.id(), self.run.clone());
-        self.events.publish(Event::Ended { id: self.id(), report });
+        self.ended = true;
+        self.events.publish(Event::Ended { id: self.id(), report: Arc::new(report.clone()) });
     }
 }
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        if self.run.report.is_none() {
+        if !self.ended {
             let error = Error::new(Code::DaemonFailed, "the daemon let go of this run before it ended");
             self.end(&self.report(Outcome::Lost(error)));
         }

@@ -361,9 +361,9 @@ impl Shells {
 
     /// Returns once a run waits for an answer. It may still be queued, so every shell is watched.
     pub async fn asked(&self, id: RunId) {
-        let mut changes = self.events.subscribe();
+        let mut changes = self.events.changes();
         while self.question(id).is_none() {
-            while changes.recv().await.is_ok_and(|event| !matches!(event, Event::Changed)) {}
+            let _ = changes.changed().await;
         }
     }
 
