@@ -254,6 +254,28 @@ test("a used link shows nothing, and a program that takes the port is not given 
   assert.doesNotMatch(seen.join(), /token|session/);
 });
 
+test("an open page does not come back past a service worker that was left on its port", async (t) => {
+  const host = await hostFor(t);
+  const page = await openPanel(t, host);
+  const { origin, port } = new URL(page.url());
+
+  await host.json(["daemon", "stop"]);
+  const stranger = createServer(({ method, url }, response) => {
+    const type = url === "/worker.js" ? "text/javascript" : "text/html";
+    response.writeHead(method === "POST" ? 502 : 200, { "content-type": type, connection: "close" }).end(";");
+  });
+  t.after(() => stranger.close());
+  await eventually(() => once(stranger.listen(port, "127.0.0.1"), "listening"));
+  const other = await page.context().newPage();
+  await other.goto(origin);
+  await other.evaluate("navigator.serviceWorker.register('worker.js').then(() => navigator.serviceWorker.ready)");
+  stranger.close().closeAllConnections();
+  await host.sh("true");
+
+  await page.getByText("This link is no longer valid").waitFor();
+  assert.equal((await fetch(origin)).status, 200);
+});
+
 test("a page that is served on the port while no daemon runs finds nothing of use in the tab", async (t) => {
   const host = await hostFor(t);
   await host.sh("true");
