@@ -205,7 +205,12 @@ async fn output(args: OutputArgs, context: &Context) -> Result<u8> {
     if stream == Some(Stream::Stdout) && run.written.stdout_bytes == 0 && run.written.stderr_bytes > 0 {
         out::note(format_args!("hint: {} wrote only to stderr; add --stderr", run.info.id));
     }
-    run.report.hint.iter().filter(|_| run.open).for_each(|hint| out::note(format_args!("hint: {hint}")));
+    let is_silent = run.written.stdout_bytes + run.written.stderr_bytes == 0;
+    run.report
+        .hint
+        .iter()
+        .filter(|_| run.open || is_silent)
+        .for_each(|hint| out::note(format_args!("hint: {hint}")));
     Ok(0)
 }
 
