@@ -95,6 +95,9 @@ pub struct Borrowed {
     pub control_path: PathBuf,
     pub cwd: Option<String>,
     pub forward_agent: bool,
+    /// The `SendEnv` patterns of the ssh config.
+    #[serde(default)]
+    pub send_env: Vec<String>,
     /// The run that it is recorded as.
     pub id: Option<RunId>,
 }

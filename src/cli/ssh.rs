@@ -161,7 +161,7 @@ async fn ride(mut invocation: Invocation, context: &Context) -> Result<u8> {
     let interactive = command.is_none();
     let (input, mut tell) = std::io::pipe().map_err(|cause| Error::io("cannot make a pipe", cause))?;
     let mut call = context.client.start_with(Borrow { target: invocation.target(), command }, input).await?;
-    let Borrowed { control_path, cwd, forward_agent, id } = match context.next(&mut call).await {
+    let Borrowed { control_path, cwd, forward_agent, send_env, id } = match context.next(&mut call).await {
         Update::Item(borrowed) => borrowed,
         Update::Done(Err(error)) => return Err(error),
         _ => return Err(Error::cancelled()),
@@ -171,14 +171,17 @@ async fn ride(mut invocation: Invocation, context: &Context) -> Result<u8> {
         invocation.session.push("-t".into());
         invocation.command.push(Blob(for_any_login_shell(&script)).into());
     }
+    if !forward_agent && invocation.session.iter().any(|flag| flag == "-A") {
+        out::note("towline: -A has no effect, since this target was not added with --forward-agent");
+    }
     let mut ssh = Command::new("ssh");
     // Were the master to refuse, ssh would log in by itself; with this proxy it cannot.
     ssh.args(["-F", "none", "-oProxyCommand=false", "-oControlMaster=no", "-S"]);
     ssh.arg(control_path.to_string_lossy().replace('%', "%%"))
         .args(forward_agent.then_some("-A"))
+        .args(send_env.iter().map(|pattern| format!("-oSendEnv={pattern}")))
         .args(&invocation.session);
-    ssh.args(["-oSendEnv=LANG", "-oSendEnv=LC_*", "-oLogLevel=ERROR", "--", "towline-link"])
-        .args(&invocation.command);
+    ssh.args(["-oLogLevel=ERROR", "--", "towline-link"]).args(&invocation.command);
     let stopped = async {
         match (id, call.next().await) {
             (Some(id), Update::Done(Ok(()))) => {

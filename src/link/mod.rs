@@ -43,7 +43,7 @@ pub struct Link {
     /// It took a person or a single-use token, so it cannot simply be made again.
     pub precious: bool,
     pub slots: Slots,
-    /// Variables that the ssh config may ask to send.
+    /// Variables that the ssh config asks to send.
     env: Vec<String>,
     opened: Instant,
     /// How long it stays open when idle.
@@ -74,7 +74,7 @@ impl Link {
             banner: master.banner(),
             precious: attended || host.single_use,
             slots: Slots::default(),
-            env: offered_env(host, &login.caller),
+            env: sent_env(host, &login.caller),
             opened: Instant::now(),
             persist: watch::Sender::new(Some(login.settings.persist).filter(|_| !host.single_use)),
             closing: CancellationToken::new(),
@@ -257,11 +257,10 @@ impl Link {
     }
 }
 
-/// The caller's variables that a `SendEnv` pattern might match. The master makes the exact choice.
-fn offered_env(host: &Host, caller: &Caller) -> Vec<String> {
-    let patterns = host.resolved.options.iter().filter(|(keyword, _)| keyword == "sendenv");
-    let prefixes: Vec<_> = patterns.filter_map(|(_, pattern)| pattern.split(['*', '?']).next()).collect();
-    let offered =
-        caller.env.iter().filter(|(name, _)| prefixes.iter().any(|prefix| name.starts_with(prefix)));
-    offered.map(|(name, value)| format!("{name}={value}")).collect()
+/// The caller's variables that the ssh config's `SendEnv` names.
+fn sent_env(host: &Host, caller: &Caller) -> Vec<String> {
+    let patterns = host.resolved.send_env().filter_map(|pattern| globset::Glob::new(pattern).ok());
+    let wanted = globset::GlobSet::new(patterns).unwrap_or_default();
+    let sent = caller.env.iter().filter(|(name, _)| wanted.is_match(name));
+    sent.map(|(name, value)| format!("{name}={value}")).collect()
 }

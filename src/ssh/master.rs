@@ -77,7 +77,8 @@ impl MasterOptions<'_> {
             "RequestTTY=no",
             "ClearAllForwardings=yes",
             "ForwardX11=no",
-            "SendEnv=GIT_PROTOCOL",
+            // The master drops a session's variables unless they match. Each session makes its own choice.
+            "SendEnv=*",
         ]
         .map(String::from)
         .into();

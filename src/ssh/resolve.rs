@@ -55,6 +55,11 @@ impl Resolved {
         self.options.iter().find(|(name, _)| name == keyword).map(|(_, value)| value.as_str())
     }
 
+    /// The patterns that name the local variables to send.
+    pub fn send_env(&self) -> impl Iterator<Item = &str> {
+        self.options.iter().filter(|(keyword, _)| keyword == "sendenv").map(|(_, pattern)| pattern.as_str())
+    }
+
     /// The `ProxyJump` and `ProxyCommand` that lead to the host.
     pub fn route(&self) -> (Option<&str>, Option<&str>) {
         let set = |keyword| self.get(keyword).filter(|value| *value != "none");

@@ -91,6 +91,7 @@ async fn borrow(call: Call<Borrow>, Borrow { target, command }: Borrow) -> Resul
         control_path: link.control_path.clone(),
         cwd: host.cwd.clone(),
         forward_agent: host.forward_agent,
+        send_env: host.resolved.send_env().map(Into::into).collect(),
         id: recording.as_ref().map(Recording::id),
     })
     .await;

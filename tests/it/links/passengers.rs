@@ -73,6 +73,7 @@ fn the_history_has_the_command_and_its_status_but_none_of_its_bytes() {
     let first = json!({ "command": "cat; exit 9", "owner": "agent", "code": 9, "stdoutBytes": 0 });
     assert_fields(&history["runs"][0], first);
     assert_fields(&history["runs"][1], json!({ "outcome": "exited", "code": 255 }));
+    assert!(host.run(["output", "r1"]).stderr.contains("not recorded"));
     assert!(!host.run(["history", "export", "dev"]).ok().contains("private"));
 }
 
@@ -93,4 +94,16 @@ fn a_command_that_is_cut_off_is_not_recorded_as_having_ended() {
     host.relay().cut();
     assert_eq!(cut.finish().code, Some(255));
     assert_fields(&host.json(["wait", "r2"]), json!({ "outcome": "lost", "code": null }));
+}
+
+#[test]
+fn the_variables_that_ssh_would_send_arrive_and_no_others() {
+    let host = TestHost::builder().sshd_config("AcceptEnv *").ssh_config("SendEnv APP_*_ID").start();
+    let local = "APP_A_ID=1 APP_KEY=2 ASKED=3 LC_NAME=4";
+    let script = "'echo $APP_A_ID,$APP_KEY,$ASKED,$LC_NAME,$SET'";
+    let flags = "-o SendEnv=ASKED -o SetEnv=SET=5";
+
+    assert_eq!(host.local_sh(&format!("{local} towline ssh {flags} dev {script}")).ok(), "1,,3,,5\n");
+    assert_eq!(host.local_sh(&format!("{local} towline exec dev --sh {script}")).ok(), "1,,,,\n");
+    assert!(host.run(["ssh", "-A", "dev", "true"]).stderr.contains("--forward-agent"));
 }
