@@ -34,6 +34,11 @@ pub async fn interrupt(shell: &Shell) {
             break;
         }
         let signalled = shell.beside(SIGNAL, signal).await.is_some();
+        if signalled && !signal.is_empty() {
+            // The job is most likely ending. A Ctrl-C that meets bash as it draws its prompt leaves `^C` on
+            // the line and no new prompt, and the shell then counts as busy.
+            let _ = timeout(STEP / 2, shell.until(|state| state.run_is_over())).await;
+        }
         if shell.look(|state| state.run_is_over()) {
             break;
         }
