@@ -84,12 +84,12 @@ impl<'a> Plan<'a> {
             count => Some(count).filter(|count| *count > 1),
         };
         let mut request = match several {
-            Some(count) => Request::new(&script::WRITE_ALL).arg(count),
+            Some(count) => Request::new(&script::WRITE_ALL).arg(count).arg(self.contents.len()),
             None => Request::new(&script::WRITE),
         };
         for change in &pending {
-            request = file_args(request, &change.file.path, &Expect::Hash(change.was.clone()), &change.sums)?;
-            request = if several.is_some() { request.arg(change.size) } else { request };
+            let expect = Expect::Hash(change.was.clone());
+            request = file_args(request, &change.file.path, &expect, &change.sums)?.arg(change.size);
         }
         pending.iter_mut().for_each(|change| change.state = State::Unknown);
         let mut job = request.sudo(self.op.sudo).start(self.remote, Input::Bytes(self.contents.clone()));

@@ -14,11 +14,12 @@ use tokio::sync::mpsc;
 
 use super::blocking;
 use super::fault::Said;
+use super::script::Script;
 use super::sum::CHUNK;
 use crate::api::files::show_path;
 use crate::api::text::{quote, quote_path};
 use crate::api::{Blob, Capture, Code, Error, Outcome, Result, Stream};
-use crate::run::{Input, Process, Remote, Spares, Spec, Work};
+use crate::run::{Errand, Input, Process, Remote, Spares, Spec, Work};
 
 const LONGEST_PATH: usize = 4096;
 const LONGEST_FIELD: usize = 4 * LONGEST_PATH;
@@ -27,7 +28,7 @@ const STDERR_KEPT: usize = 8 << 10;
 
 /// A script and its arguments.
 pub struct Request {
-    script: &'static str,
+    script: &'static Script,
     words: Vec<u8>,
     /// What errors are about, by number.
     paths: Vec<Blob>,
@@ -37,7 +38,7 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(script: &'static str) -> Self {
+    pub fn new(script: &'static Script) -> Self {
         Self {
             script,
             words: Vec::new(),
@@ -49,7 +50,7 @@ impl Request {
     }
 
     /// For a script that changes nothing.
-    pub fn reading(script: &'static str) -> Self {
+    pub fn reading(script: &'static Script) -> Self {
         Self { read_only: true, ..Self::new(script) }
     }
 
@@ -98,9 +99,8 @@ impl Request {
     }
 
     pub fn start(self, remote: &Remote, input: Input) -> Job {
-        // The arguments go into the script, where its shell expands a `~`.
-        let script = [b"set --", &self.words[..], b";", self.script.as_bytes()].concat().into();
-        let mut spec = Spec::new(Work::Helper { script, args: Vec::new() });
+        let call = [self.script.name.as_bytes(), &self.words].concat();
+        let mut spec = Spec::new(Work::Errand(Errand { library: &self.script.library, call }));
         (spec.sudo, spec.read_only, spec.spares) = (self.sudo, self.read_only, self.spares);
         spec.name = "a file operation".into();
         if self.paths.iter().any(|path| !matches!(path.first(), Some(b'/' | b'~'))) {

@@ -1,18 +1,28 @@
 //! The scripts in `sh/`, made small: a warm shell reads them byte by byte, and a gateway logs them.
 //!
-//! Comments and indentation go, lines are joined, and of `functions.sh` only what is used is sent.
-//! So a script keeps comments on lines of their own, and no quoted text runs over a line's end.
+//! Each becomes a function. Comments and indentation go, lines are joined, and of `functions.sh` only
+//! what is used is sent. So a script keeps comments on lines of their own, and no quoted text runs over a line's end.
 
 use std::sync::LazyLock;
 
 use memchr::memmem;
 
+use crate::run::script::code_lines;
+
+pub struct Script {
+    /// Of its function.
+    pub name: &'static str,
+    /// Defines that function, and all that it needs.
+    pub library: String,
+}
+
 macro_rules! scripts {
     ($($name:ident = $file:literal,)*) => {
-        $(pub static $name: LazyLock<String> = LazyLock::new(|| assemble(include_str!(concat!("sh/", $file))));)*
+        $(pub static $name: LazyLock<Script> =
+            LazyLock::new(|| assemble(stringify!($name), include_str!(concat!("sh/", $file))));)*
 
         #[cfg(test)]
-        static ALL: &[(&str, &LazyLock<String>)] = &[$(($file, &$name)),*];
+        static ALL: &[&LazyLock<Script>] = &[$(&$name),*];
     };
 }
 
@@ -32,8 +42,8 @@ scripts! {
     GET_BLOCKS = "get_blocks.sh",
 }
 
-fn assemble(source: &str) -> String {
-    let mut text = compact(source);
+fn assemble(name: &'static str, source: &str) -> Script {
+    let mut text = format!("{name}() {{ {} }};", compact(source));
     for paragraph in include_str!("sh/functions.sh").split("\n\n") {
         let function = compact(paragraph);
         let Some((name, _)) = function.split_once("()") else { continue };
@@ -43,12 +53,12 @@ fn assemble(source: &str) -> String {
             text.insert_str(0, &function);
         }
     }
-    compact(include_str!("sh/base.sh")) + &text
+    Script { name, library: compact(include_str!("sh/base.sh")) + &text }
 }
 
 fn compact(source: &str) -> String {
     let mut text = String::new();
-    for line in source.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    for line in code_lines(source) {
         let last = line.rsplit(' ').next().unwrap_or_default();
         let goes_on = matches!(last, "{" | "do" | "then" | "else" | "in" | "|" | "&&" | "||" | ";;");
         text.extend([line, if goes_on { " " } else { ";" }]);
@@ -62,7 +72,7 @@ mod tests {
 
     #[test]
     fn every_script_is_still_shell_once_it_is_one_line() {
-        for (file, text) in ALL {
+        for Script { name: file, library: text } in ALL.iter().map(|script| &***script) {
             let checked = std::process::Command::new("sh").args(["-nc", text]).output().unwrap();
             assert!(checked.status.success(), "{file}: {}", String::from_utf8_lossy(&checked.stderr));
             assert!(!text.contains('\n') && text.len() < 3000, "{file} has {} bytes", text.len());

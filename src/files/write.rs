@@ -96,7 +96,7 @@ impl Expect {
     }
 }
 
-/// The arguments that `write.sh` and `write_all.sh` take for a file.
+/// The arguments that `write.sh` and `write_all.sh` take for a file, but for its size.
 pub(super) fn file_args(request: Request, path: &[u8], expect: &Expect, sums: &Sums) -> Result<Request> {
     let (command, sum) = match expect {
         Expect::Anything => ("any", ""),
@@ -123,7 +123,9 @@ pub(super) async fn save(
     content: &Content,
     copy: Option<(&[u8], u32)>,
 ) -> Result<Saved> {
-    let mut request = file_args(request, path, expect, &content.sums)?;
+    // Without a size it is read to its end, which is quicker for bulk.
+    let size = matches!(content.held, Held::Memory(_)).then_some(content.size);
+    let mut request = file_args(request, path, expect, &content.sums)?.optional(size);
     if let Some((name, mode)) = copy {
         request = request.bytes(name).arg(format!("{mode:o}"));
     }

@@ -65,6 +65,11 @@ impl Feed {
         self.empty
     }
 
+    /// Whether all of it is at hand.
+    pub fn is_whole(&self) -> bool {
+        self.stream.is_none()
+    }
+
     /// Lets input follow the line, without waiting to hear that the command has started.
     pub fn send_ahead(&mut self) {
         self.gate = Gate::Ahead;

@@ -12,6 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::time::Instant;
 
+use super::clerk::Clerk;
 use super::feed::Feed;
 use super::frame::{Mark, Marker, Piece, Scanner};
 use crate::api::{Capture, Stream, descriptor};
@@ -67,6 +68,8 @@ pub(super) struct Flight {
     pub marker: Marker,
     /// The wrapper's process id, from its hello.
     pub pid: Option<u32>,
+    /// Set if the shell stays on after the end markers.
+    pub clerk: Option<Clerk>,
     /// What came before the start markers.
     noise: Capture,
     terminal: bool,
@@ -77,6 +80,8 @@ pub(super) struct Flight {
     outbox: VecDeque<Bytes>,
     queued: usize,
     written: usize,
+    /// A clerk has been given all of its errand's input.
+    sated: bool,
     next_end_of_file: Option<Instant>,
 }
 
@@ -87,6 +92,7 @@ impl Flight {
             readers: [Reader::new(&marker), Reader::new(&marker)],
             marker,
             pid: None,
+            clerk: None,
             noise: Capture::new(NOISE_KEPT),
             terminal,
             steps: VecDeque::new(),
@@ -94,8 +100,17 @@ impl Flight {
             outbox: VecDeque::new(),
             queued: 0,
             written: 0,
+            sated: false,
             next_end_of_file: None,
         }
+    }
+
+    /// The same clerk, ready for its next errand.
+    pub fn for_next_errand(self) -> Self {
+        let Self { mut channel, marker, pid, mut clerk, .. } = self;
+        channel.control.claim = None;
+        clerk.iter_mut().for_each(|clerk| clerk.errands += 1);
+        Self { pid, clerk, overtaking: None, ..Self::new(channel, marker, false) }
     }
 
     pub fn link(&self) -> &Arc<Link> {
@@ -180,7 +195,8 @@ impl Flight {
             }
             let Channel { stdin, stdout, stderr, control } = &mut self.channel;
             let (session, [out, err]) = (control.session(), &mut self.readers);
-            let (wants_input, next_key) = (stdin.is_some() && self.outbox.is_empty(), self.next_end_of_file);
+            let wants_input = stdin.is_some() && self.outbox.is_empty() && !self.sated;
+            let next_key = self.next_end_of_file;
             let held = self.overtaking.as_ref().is_some_and(|steps| !steps.is_empty());
             let input = async {
                 if let Some(when) = next_key {
@@ -226,6 +242,7 @@ impl Flight {
                 self.outbox.push_back(END_OF_FILE_KEY.0.into());
                 self.next_end_of_file = Some(Instant::now() + END_OF_FILE_KEY.1);
             }
+            None if self.clerk.is_some() => self.sated = true,
             None => self.channel.stdin = None,
         }
     }

@@ -38,7 +38,7 @@ pub(super) async fn follow(
         let step = match flight.queued_step() {
             Some(step) => Some(step),
             None if ends.len() >= 2
-                && (flight.stdout_ended() || deadline.is_some_and(|at| at <= Instant::now())) =>
+                && (flight.stdout_ended() || flight.clerk.is_some() || deadline.is_some_and(|at| at <= Instant::now())) =>
             {
                 break;
             }
@@ -69,7 +69,7 @@ pub(super) async fn follow(
             _ => deadline.filter(|_| both_before).into_iter().chain([Instant::now() + grace]).min(),
         };
     }
-    let background = !flight.stdout_ended();
+    let background = !flight.stdout_ended() && flight.clerk.is_none();
     if !background {
         flight.drain_stderr();
         while let Some(step) = flight.queued_step() {

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::clerk::{self, Clerk, Errand};
 use super::feed::Feed;
 use super::flight::{Flight, Step};
 use super::frame::{Mark, Marker};
@@ -16,7 +17,7 @@ use super::hello::{self, Hello};
 use super::pool::{self, Pool};
 use super::remote::Remote;
 use super::script::{self, Scripts};
-use super::spec::{Spec, Work};
+use super::spec::{Spares, Spec, Work};
 use super::stop;
 use crate::api::text::excerpt;
 use crate::api::{Code, Error, Launch, Outcome, Result};
@@ -133,10 +134,13 @@ impl Launcher<'_> {
         let mut flight = match launch {
             Launch::Terminal => return Err(exec_refused(&attempt.link).into()),
             Launch::Raw => self.raw(&attempt).await?,
-            Launch::Warm if self.spec.tty.is_none() => match pool.take(self.spec).await {
-                Some(spare) => self.warm(&mut attempt, spare),
-                None => self.plain(&mut attempt).await?,
-            },
+            Launch::Warm if self.spec.tty.is_none() => {
+                let clerk = self.errand().and_then(|_| pool.take_clerk());
+                match if clerk.is_some() { clerk } else { pool.take(self.spec).await } {
+                    Some(shell) => self.warm(&mut attempt, shell),
+                    None => self.plain(&mut attempt).await?,
+                }
+            }
             _ => self.plain(&mut attempt).await?,
         };
         flight.channel.control.claim = claim;
@@ -169,12 +173,28 @@ impl Launcher<'_> {
         self.stage.send_replace(Stage::Sent { link, marker, pid: flight.pid, framed });
     }
 
-    fn warm(&self, attempt: &mut Attempt, mut spare: Flight) -> Flight {
+    /// The work, if a clerk can do it.
+    fn errand(&self) -> Option<&Errand> {
+        let Spec { work: Work::Errand(errand), spares: Spares::Any, sudo: false, .. } = self.spec else {
+            return None;
+        };
+        self.feed.is_whole().then_some(errand)
+    }
+
+    /// Gives the command to a shell that waits. A spare that gets an errand becomes a clerk.
+    fn warm(&self, attempt: &mut Attempt, mut shell: Flight) -> Flight {
         attempt.warm = true;
-        spare.send(
-            Scripts { spec: self.spec, marker: &spare.marker, dialect: &attempt.pool.dialect() }.warm_line(),
-        );
-        spare
+        let scripts = Scripts { spec: self.spec, marker: &shell.marker, dialect: &attempt.pool.dialect() };
+        let lines = match self.errand() {
+            Some(errand) => {
+                let hire = if shell.clerk.is_none() { script::clerk(&shell.marker) } else { Vec::new() };
+                let clerk = shell.clerk.get_or_insert_with(Clerk::new);
+                [hire, scripts.errand_line(errand, clerk, !self.feed.is_empty())].concat()
+            }
+            None => scripts.warm_line(),
+        };
+        shell.send(lines);
+        shell
     }
 
     async fn plain(&mut self, attempt: &mut Attempt<'_>) -> Result<Flight, Miss> {
@@ -308,10 +328,11 @@ impl Launcher<'_> {
         let (remote, link) = (self.remote, attempt.link.clone());
         let waiting =
             flight.pid.filter(|_| attempt.warm && !self.spec.urgent).map(|pid| (pid, flight.marker.clone()));
+        let room = clerk::waiting_room(flight.clerk.as_ref().map_or(0, |clerk| clerk.errands));
         let recalled = async {
             if let Some((pid, marker)) = waiting {
                 link.silence().await;
-                if stop::recall(remote, &link, pid, &marker).await {
+                if stop::recall(remote, &link, pid, &marker, room).await {
                     return;
                 }
             }

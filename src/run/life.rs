@@ -75,7 +75,17 @@ impl Run {
                 life = &mut life => life,
             }
         };
-        let mut flight = flight.filter(|_| ended.background);
+        let took_no_spare = flight.as_ref().and_then(|flight| flight.clerk.as_ref()).is_some_and(|clerk| clerk.errands > 0);
+        let mut flight = match (flight, &ended.outcome) {
+            // A signal may have ended the clerk too, and so has a failure with input.
+            (Some(flight), Outcome::Exited(status @ 0..128))
+                if flight.clerk.is_some() && (*status == 0 || feed.is_empty()) =>
+            {
+                self.remote.pool(flight.link()).keep_clerk(flight.for_next_errand());
+                None
+            }
+            (flight, _) => flight.filter(|_| ended.background),
+        };
         if let Some(claim) = flight.as_mut().and_then(|flight| flight.channel.control.claim.as_mut()) {
             claim.last(&self.spec.name);
         }
@@ -85,6 +95,7 @@ impl Run {
         let stage = stage.borrow().clone();
         if let Stage::Sent { link, .. } = stage
             && self.remote.launch_on(&link) == Launch::Warm
+            && !(took_no_spare && self.spec.read_only)
         {
             self.remote.pool(&link).ran(started_at.filter(|_| !self.spec.read_only).map(|at| at.elapsed()));
         }

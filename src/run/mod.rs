@@ -3,6 +3,8 @@
 //! A command runs at most once: only what provably never started is tried again. Its status comes
 //! from a marker that its own shell printed, and is never guessed.
 
+mod age;
+mod clerk;
 mod examine;
 mod feed;
 mod flight;
@@ -17,6 +19,7 @@ pub mod script;
 mod spec;
 pub mod stop;
 
+pub use clerk::Errand;
 pub use examine::examine;
 pub use feed::Input;
 pub use remote::{Captured, Process, Remote, Runner};

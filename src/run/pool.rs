@@ -6,12 +6,13 @@
 //! runs while there is more than one.
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::age::Age;
 use super::feed::Feed;
 use super::flight::{Flight, Step};
 use super::frame::{Mark, Marker};
@@ -25,8 +26,6 @@ use crate::ssh::SessionRequest;
 
 /// How many spares an idle link keeps, and how many a busy one may grow to.
 const DEPTH: (usize, usize) = (3, 6);
-/// Bounds how long a change that we cannot see goes unnoticed, and stays under usual `TMOUT`s.
-const MAX_AGE: Duration = Duration::from_secs(120);
 /// After this long without a run, outdated spares are replaced.
 const QUIET: Duration = Duration::from_secs(1);
 /// A run that takes this long may be an installer, so no older spare serves after it.
@@ -37,7 +36,7 @@ const BACK_OFF: Duration = Duration::from_secs(30);
 
 struct Spare {
     id: u64,
-    opened: (Instant, SystemTime),
+    age: Age,
     /// Set once a later run may have changed what a new shell would see.
     good_until: Option<Instant>,
     /// It cannot tell whether its start-up files have changed.
@@ -52,12 +51,6 @@ impl Spare {
     fn is_good(&self) -> bool {
         self.good_until.is_none_or(|until| Instant::now() < until)
     }
-
-    /// The two clocks part when this machine sleeps, after which the link may be dead.
-    fn has_expired(&self) -> bool {
-        let (age, wall) = (self.opened.0.elapsed(), self.opened.1.elapsed().unwrap_or_default());
-        age >= MAX_AGE || wall > age + Duration::from_secs(2)
-    }
 }
 
 impl Drop for Spare {
@@ -71,6 +64,8 @@ struct State {
     dialect: Dialect,
     /// Oldest first.
     spares: Vec<Spare>,
+    /// Between errands.
+    clerk: Option<Flight>,
     last_id: u64,
     /// Spares to open once there is room.
     owed: usize,
@@ -149,12 +144,37 @@ impl Pool {
 
     /// Drops every spare, after one has found that a start-up file changed.
     pub fn clear(&self) {
-        lock(&self.state).spares.clear();
+        let mut state = lock(&self.state);
+        state.spares.clear();
+        state.clerk = None;
+    }
+
+    pub fn take_clerk(&self) -> Option<Flight> {
+        let mut state = lock(&self.state);
+        self.review_clerk(&mut state);
+        state.clerk.take().filter(|clerk| !clerk.has_hung_up())
+    }
+
+    /// Keeps a clerk for the next errand, unless there is one already.
+    pub fn keep_clerk(&self, clerk: Flight) {
+        let mut state = lock(&self.state);
+        state.clerk.get_or_insert(clerk);
+        self.review_clerk(&mut state);
+    }
+
+    /// A clerk stays only while it takes no channel that a command or a spare could want.
+    fn review_clerk(&self, state: &mut State) {
+        let crowded = {
+            let load = self.link.slots.load();
+            load.wanted > 0 || load.limit_for_spares() <= load.claims() + DEPTH.1
+        };
+        state.clerk.take_if(|flight| crowded || flight.clerk.as_ref().is_none_or(|clerk| clerk.age.has_expired()));
     }
 
     /// Drops the spares that a lent channel may need the place of.
     pub fn make_way(&self) {
         let mut state = lock(&self.state);
+        self.review_clerk(&mut state);
         let excess = {
             let load = self.link.slots.load();
             (load.channels - load.closing).saturating_sub(load.limit_for_spares()).min(state.spares.len())
@@ -174,7 +194,7 @@ impl Pool {
             {
                 let mut state = lock(&self.state);
                 state.spares.retain(|spare| {
-                    !spare.has_expired() && !spare.ready.as_ref().is_some_and(Flight::has_hung_up)
+                    !spare.age.has_expired() && !spare.ready.as_ref().is_some_and(Flight::has_hung_up)
                 });
                 if !urgent && state.spares.len() <= 1 && self.link.slots.load().claims() > 1 {
                     state.owed = state.owed.max(1 - state.spares.len());
@@ -207,14 +227,14 @@ impl Pool {
                         let near = |spare: &Spare| {
                             urgent
                                 || head_start < Duration::from_millis(2)
-                                || spare.opened.0.elapsed() >= head_start
+                                || spare.age.since.elapsed() >= head_start
                         };
                         let spare = state
                             .spares
                             .iter_mut()
                             .find(|spare| serves(spare) && !spare.promised && near(spare))?;
                         spare.promised = true;
-                        awaited = Some((spare.id, spare.opened.0 + patience));
+                        awaited = Some((spare.id, spare.age.since + patience));
                     }
                 }
             }
@@ -230,7 +250,7 @@ impl Pool {
             let wake = {
                 let mut state = lock(&self.state);
                 self.tend(&mut state);
-                let expiry = state.spares.first().map(|oldest| oldest.opened.0 + MAX_AGE);
+                let expiry = state.spares.first().map(|oldest| oldest.age.expiry());
                 state.refill_at.into_iter().chain(expiry).min()
             };
             tokio::select! {
@@ -243,11 +263,12 @@ impl Pool {
     }
 
     fn tend(self: &Arc<Self>, state: &mut State) {
+        self.review_clerk(state);
         let failed_lately = state.failed_at.is_some_and(|when| when.elapsed() < BACK_OFF);
         let warm = self.link.launch().0 == Launch::Warm && !state.stdin_is_eaten && !failed_lately;
         let quiet = state.refill_at.take_if(|when| *when <= Instant::now()).is_some();
-        if quiet || state.spares.first().is_some_and(Spare::has_expired) {
-            state.spares.retain(|spare| spare.is_good() && !spare.has_expired());
+        if quiet || state.spares.first().is_some_and(|spare| spare.age.has_expired()) {
+            state.spares.retain(|spare| spare.is_good() && !spare.age.has_expired());
             state.owed = DEPTH.0.saturating_sub(state.spares.len());
         }
         let (limit, claims, wanted, staying) = {
@@ -278,7 +299,7 @@ impl Pool {
             state.last_id += 1;
             state.spares.push(Spare {
                 id: state.last_id,
-                opened: (Instant::now(), SystemTime::now()),
+                age: Age::start(),
                 good_until: None,
                 blind: false,
                 promised: false,
@@ -316,7 +337,7 @@ impl Pool {
         if state.stale_since.is_some_and(|since| since.elapsed() < QUIET) {
             return drop(state.spares.remove(index));
         }
-        state.startup = (state.startup * 3 + state.spares[index].opened.0.elapsed()) / 4;
+        state.startup = (state.startup * 3 + state.spares[index].age.since.elapsed()) / 4;
         let spare = &mut state.spares[index];
         (spare.ready, spare.blind) = (Some(flight), hello.stale);
         if spare.blind {

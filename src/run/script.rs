@@ -10,6 +10,7 @@
 
 use memchr::memmem;
 
+use super::clerk::{Clerk, Errand, waiting_room};
 use super::frame::Marker;
 use super::spec::{Spec, Work};
 use crate::api::Command;
@@ -176,6 +177,17 @@ pub(super) fn spare(marker: &Marker, dialect: &Dialect) -> Vec<u8> {
     wrapper(marker, dialect, inside.as_bytes())
 }
 
+/// The line that turns a spare into a clerk. `_e` ends an errand, and waits with `$1` open as descriptor 8.
+pub(super) fn clerk(marker: &Marker) -> Vec<u8> {
+    let script = text![
+        prologue(marker),
+        "_e(){ _s=$?;exec 8<$1;echo \"${_m}e$_s\">&2;echo \"${_m}E$_s\";};while :;do ",
+        await_line(marker),
+        "exec 8<&-;eval \"$_l\";done",
+    ];
+    line(marker, text!["$_b exec /bin/sh -c ", quote(&script), " sh"])
+}
+
 /// Whether the command gets a second shell, which reads start-up files of its own. A script that
 /// asks for `$$` needs one, since in a subshell that would name the wrapper.
 pub(super) fn rereads_startup_files(spec: &Spec) -> bool {
@@ -187,10 +199,14 @@ fn asks_pid(work: &Work) -> bool {
     [&b"$$"[..], b"${$}"].iter().any(|form| memmem::find(script, form).is_some())
 }
 
-/// One of our scripts without its comment lines and indentation.
+/// The lines of one of our scripts, without comments and indentation.
+pub fn code_lines(script: &str) -> impl Iterator<Item = &str> {
+    script.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// The same as one text.
 pub fn compact(script: &str) -> String {
-    let lines = script.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-    lines.collect::<Vec<_>>().join("\n")
+    code_lines(script).collect::<Vec<_>>().join("\n")
 }
 
 /// The scripts of one run on one channel.
@@ -204,6 +220,21 @@ impl Scripts<'_> {
     /// The line for a spare.
     pub fn warm_line(&self) -> Vec<u8> {
         line(self.marker, self.body(&self.outer_exports()))
+    }
+
+    /// The line for a clerk. After a failure it could not tell what is left of the input from its next
+    /// line, so it then exits, and the wrapper gives the status.
+    pub fn errand_line(&self, errand: &Errand, clerk: &mut Clerk, has_input: bool) -> Vec<u8> {
+        let script = text![
+            clerk.teach(errand.library),
+            "(",
+            self.enter_folder(),
+            "_g;",
+            errand.call,
+            if has_input { ")||exit;_e " } else { ")</dev/null;_e " },
+            waiting_room(clerk.errands + 1),
+        ];
+        line(self.marker, script)
     }
 
     /// The request of a plain launch, and the line that lets it go.
@@ -319,6 +350,7 @@ impl Scripts<'_> {
             Work::Helper { script, args } => {
                 text!["$_b exec /bin/sh -c ", quote(script), " sh ", quote_all(args)]
             }
+            Work::Errand(errand) => text!["$_b exec /bin/sh -c ", quote(&errand.whole()), " sh"],
         };
         match &self.spec.enclosure {
             Some(enclosure) => text!["_g;", enclosure.before, command, enclosure.after],

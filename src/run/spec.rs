@@ -3,6 +3,7 @@
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::clerk::Errand;
 use crate::api::{Blob, Code, Command, Error, Exec, Outcome, Result, Size};
 use crate::hosts::Host;
 
@@ -16,6 +17,7 @@ pub enum Work {
     User(Command),
     /// A script of ours for `/bin/sh`, which reads `args` as `"$1"` and so on.
     Helper { script: Blob, args: Vec<Blob> },
+    Errand(Errand),
 }
 
 /// Which waiting shells a run may take.
@@ -114,13 +116,14 @@ impl Spec {
 
     /// Refuses what no shell could be given.
     pub fn check(&self) -> Result<()> {
-        let words: Vec<&Blob> = match &self.work {
+        let words: Vec<&[u8]> = match &self.work {
             Work::User(Command::Argv(words)) if words.first().is_none_or(|program| program.is_empty()) => {
                 return Err(Error::invalid("there is no command to run"));
             }
-            Work::User(Command::Argv(words)) => words.iter().collect(),
+            Work::User(Command::Argv(words)) => words.iter().map(|word| &**word).collect(),
             Work::User(Command::Script(script)) => vec![script],
-            Work::Helper { script, args } => args.iter().chain([script]).collect(),
+            Work::Helper { script, args } => args.iter().chain([script]).map(|word| &**word).collect(),
+            Work::Errand(errand) => vec![errand.library.as_bytes(), &errand.call],
         };
         if self.cwd.iter().any(|folder| folder.is_empty()) {
             return Err(Error::new(Code::BadCwd, "the folder to run in is empty text")
@@ -133,7 +136,8 @@ impl Spec {
                     .hint("use letters, digits and _, and no digit first"));
             }
         }
-        let texts = words.into_iter().chain(&self.cwd).chain(self.env.iter().map(|(_, value)| value));
+        let settings = self.cwd.iter().chain(self.env.iter().map(|(_, value)| value));
+        let texts = words.into_iter().chain(settings.map(|text| &**text));
         if texts.clone().any(|text| text.contains(&0)) {
             return Err(Error::invalid("a command, folder or variable cannot hold a NUL byte")
                 .hint("send such data on stdin"));

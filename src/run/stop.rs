@@ -56,11 +56,11 @@ pub(super) async fn stop(remote: &Remote, link: &Arc<Link>, victim: Victim<'_>) 
     urgently(&remote.on(&other), spec(proven)).await == Outcome::Exited(0)
 }
 
-/// Takes a command back from a spare whose link has gone quiet, over a new link. True proves that it
-/// has not started and never will.
-pub(super) async fn recall(remote: &Remote, quiet: &Link, pid: u32, marker: &Marker) -> bool {
+/// Takes a command back from a shell whose link has gone quiet, over a new link. True proves that it
+/// has not started and never will. `room` is the folder that the shell has open while it waits.
+pub(super) async fn recall(remote: &Remote, quiet: &Link, pid: u32, marker: &Marker, room: &str) -> bool {
     let Ok(link) = remote.replace(quiet).await else { return false };
-    let spec = Spec::helper(include_str!("recall.sh"), [&pid.to_string(), marker.secret()]);
+    let spec = Spec::helper(include_str!("recall.sh"), [&pid.to_string(), marker.secret(), room]);
     urgently(&remote.apart().on(&link), spec).await == Outcome::Exited(0)
 }
 

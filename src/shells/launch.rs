@@ -86,6 +86,7 @@ fn command(spec: &Spec) -> Vec<u8> {
         Work::Helper { script, args } => {
             [&b"exec sh -c "[..], &quote(script), b" sh ", &quote_all(args)].concat()
         }
+        Work::Errand(errand) => [&b"exec sh -c "[..], &quote(&errand.whole())].concat(),
     };
     let source = match spec.sudo {
         true => {

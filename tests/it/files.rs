@@ -9,20 +9,20 @@ use std::path::Path;
 use serde_json::Value;
 use towline::api::{Caller, Paths};
 
-use crate::support::{Drive, Server, Shell, TestHost};
+use crate::support::{Drive, Server, Shell, TestHost, eventually};
 
-/// Makes a test of each function for each kind of host.
+/// Makes a test of each function for each kind of host. Dropbear is the one that has no clerk.
 macro_rules! on_every_host {
     ($($case:ident),* $(,)?) => {$(
         mod $case {
             #[test]
             fn gnu() {
-                super::$case(&crate::support::TestHost::start());
+                super::$case(&crate::files::with_clerk(crate::support::TestHost::start()));
             }
 
             #[test]
             fn busybox_without_sftp() {
-                super::$case(&crate::files::busybox_host());
+                super::$case(&crate::files::with_clerk(crate::files::busybox_host()));
             }
 
             #[test]
@@ -35,10 +35,22 @@ macro_rules! on_every_host {
 pub(crate) use on_every_host;
 
 mod access;
+mod clerk;
 mod edit;
 mod find;
 mod read;
 mod write;
+
+/// The remote shells that stay on between file operations.
+pub fn clerks(host: &TestHost) -> Vec<u32> {
+    let is_clerk = |command: &str| command.starts_with("/bin/sh -c") && command.contains("_e(){");
+    host.processes().into_iter().filter(|process| is_clerk(&process.command)).map(|process| process.pid).collect()
+}
+
+pub fn with_clerk(host: TestHost) -> TestHost {
+    eventually(|| !host.run(["read", "dev", "/"]).ok().is_empty() && clerks(&host).len() == 1);
+    host
+}
 
 pub fn busybox_host() -> TestHost {
     TestHost::builder().busybox_tools().shell(Shell::Busybox).without_sftp().start()

@@ -14,7 +14,7 @@ else
   only=./${f##*/}
   echo file
 fi
-if [ -z "$only" ] && rg --no-ignore-dot -V >/dev/null 2>&1; then
+if [ -z "$only" ] && has_rg; then
   printf '\0'
   # A type, because a glob given with -g would bring ignored files back.
   set -- --no-config --hidden --no-ignore-dot --no-messages --null -g '!.git' --type-add "wanted:$name" -t wanted

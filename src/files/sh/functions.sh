@@ -51,7 +51,16 @@ create() {
   true >"$t" || fail io
 }
 
-# $t has the cksum $1 or the md5sum $2. To cat, a cut link looks like the end of its input.
+# Passes on $1 bytes of stdin, or all of it. The end of a clerk's input never comes.
+intake() { case $1 in '') cat ;; 0) ;; *) head -c "$1" ;; esac; }
+
+# Whether there is a ripgrep that is new enough. It is asked once, as this is defined.
+has_rg() { false; }
+if rg --no-ignore-dot -V >/dev/null 2>&1; then
+  has_rg() { true; }
+fi
+
+# $t has the cksum $1 or the md5sum $2. A cut link looks like the end of the input.
 verify() {
   case "$($k <"$t") " in "$1 "* | "$2 "*) ;; *) fail damaged ;; esac
 }
@@ -73,11 +82,13 @@ commit() {
     return
   fi
   # A rename is right only if it changes neither mode, number of links, owner nor group.
+  [ "${t%/*}" = "${f%/*}" ] && QUOTING_STYLE=c ls -ldn "$t" "$f" | {
+    read -r p q r s l && read -r w x y z l && ! read -r l && [ "$p $q $r $s" = "$w $x $y $z" ]
+  } && mv -f "$t" "$f" 2>/dev/null && return
   set -- $(ls -ldn "$t")
-  l="$1 $2 $3 $4" n=$5
+  n=$5
   set -- $(ls -ldn "$f")
   [ "$n" ] && [ "$5" ] || fail io
-  [ "$l" = "$1 $2 $3 $4" ] && [ "${t%/*}" = "${f%/*}" ] && mv -f "$t" "$f" 2>/dev/null && return
   # In place, then. The file grows first, so that a full disk is met while the old bytes are whole.
   trap '' HUP INT TERM PIPE
   [ "$n" -le "$5" ] || tail -c +$(($5 + 1)) "$t" >>"$f" || { resize "$5"; fail io; }

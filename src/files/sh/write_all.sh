@@ -1,7 +1,7 @@
-# COUNT (PATH TEMP TOOL HASH CKSUM MD5 SIZE)...: stdin holds the files, one after the other.
+# COUNT TOTAL (PATH TEMP TOOL HASH CKSUM MD5 SIZE)...: stdin holds the files, TOTAL bytes in all.
 # All are staged and checked before the first is replaced. Prints "wrote" after each.
-count=$1 mode= all= at=1
-shift
+count=$1 total=$2 mode= all= at=1
+shift 2
 junk='"$all"'
 trap 'eval rm -f $junk' EXIT
 trap 'exit 1' HUP INT TERM PIPE
@@ -14,8 +14,8 @@ while [ $i -le "$count" ]; do
   junk="$junk \"\$t$i\""
   create
   # No portable tool takes an exact number of bytes from a pipe, so they go through a file.
-  [ "$all" ] || { all=${t%.*}.all; cat >"$all" || fail io; }
-  [ "$7" = 0 ] || tail -c +$at "$all" | head -c "$7" >"$t" || fail io
+  [ "$all" ] || { all=${t%.*}.all; intake "$total" >"$all" || fail io; }
+  tail -c +$at "$all" | intake "$7" >"$t" || fail io
   verify "$5" "$6"
   at=$((at + $7)) i=$((i + 1))
   set -- "$@" "$3" "$4"
