@@ -30,6 +30,8 @@ const DEPTH: (usize, usize) = (3, 6);
 const QUIET: Duration = Duration::from_secs(1);
 /// A run that takes this long may be an installer, so no older spare serves after it.
 const LONG_RUN: Duration = Duration::from_secs(1);
+/// How long a run's caller has the processor to itself, before the next spare is opened.
+const COURTESY: Duration = Duration::from_millis(1);
 const HELLO_LIMIT: Duration = Duration::from_secs(10);
 /// How long to do without spares after one failed to start.
 const BACK_OFF: Duration = Duration::from_secs(30);
@@ -74,6 +76,8 @@ struct State {
     /// How long a shell takes from the request to its hello.
     startup: Duration,
     refill_at: Option<Instant>,
+    /// No spare is opened before this.
+    paused_until: Option<Instant>,
     /// Since when every new spare has found a start-up file newer than itself.
     stale_since: Option<Instant>,
     failed_at: Option<Instant>,
@@ -138,7 +142,7 @@ impl Pool {
         }
         state.owed = (state.owed + 1 + std::mem::take(&mut state.misses)).min(DEPTH.1);
         state.refill_at = Some(now + QUIET);
-        self.tend(&mut state);
+        state.paused_until.get_or_insert(now + COURTESY);
         self.changed.notify_waiters();
     }
 
@@ -168,7 +172,9 @@ impl Pool {
             let load = self.link.slots.load();
             load.wanted > 0 || load.limit_for_spares() <= load.claims() + DEPTH.1
         };
-        state.clerk.take_if(|flight| crowded || flight.clerk.as_ref().is_none_or(|clerk| clerk.age.has_expired()));
+        state
+            .clerk
+            .take_if(|flight| crowded || flight.clerk.as_ref().is_none_or(|clerk| clerk.age.has_expired()));
     }
 
     /// Drops the spares that a lent channel may need the place of.
@@ -197,7 +203,7 @@ impl Pool {
                     !spare.age.has_expired() && !spare.ready.as_ref().is_some_and(Flight::has_hung_up)
                 });
                 if !urgent && state.spares.len() <= 1 && self.link.slots.load().claims() > 1 {
-                    state.owed = state.owed.max(1 - state.spares.len());
+                    (state.owed, state.paused_until) = (state.owed.max(1 - state.spares.len()), None);
                     self.tend(&mut state);
                     return None;
                 }
@@ -219,6 +225,8 @@ impl Pool {
                     Some((id, until)) if still_opening(id) && Instant::now() < until => {}
                     Some(_) => return None,
                     None => {
+                        state.paused_until = None;
+                        self.tend(&mut state);
                         state.misses += usize::from(
                             state.spares.iter().filter(|spare| spare.is_good()).count() < DEPTH.1 - 1,
                         );
@@ -251,7 +259,7 @@ impl Pool {
                 let mut state = lock(&self.state);
                 self.tend(&mut state);
                 let expiry = state.spares.first().map(|oldest| oldest.age.expiry());
-                state.refill_at.into_iter().chain(expiry).min()
+                [state.refill_at, state.paused_until, expiry].into_iter().flatten().min()
             };
             tokio::select! {
                 () = self.link.closed() => return self.clear(),
@@ -266,6 +274,7 @@ impl Pool {
         self.review_clerk(state);
         let failed_lately = state.failed_at.is_some_and(|when| when.elapsed() < BACK_OFF);
         let warm = self.link.launch().0 == Launch::Warm && !state.stdin_is_eaten && !failed_lately;
+        state.paused_until.take_if(|until| *until <= Instant::now());
         let quiet = state.refill_at.take_if(|when| *when <= Instant::now()).is_some();
         if quiet || state.spares.first().is_some_and(|spare| spare.age.has_expired()) {
             state.spares.retain(|spare| spare.is_good() && !spare.age.has_expired());
@@ -282,7 +291,7 @@ impl Pool {
         }
         let room = self.link.slots.load().limit_for_spares().saturating_sub(claims).min(DEPTH.1);
         state.owed = if warm { state.owed.min(room) } else { 0 };
-        while state.owed > 0 {
+        while state.owed > 0 && state.paused_until.is_none() {
             if state.spares.len() >= room {
                 // Under load the last one stays, outdated or not: it is there for stopping runs.
                 let replaceable = state.spares[0].good_until.is_some()
