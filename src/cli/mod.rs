@@ -22,7 +22,6 @@ mod ssh;
 pub mod terminal;
 
 use std::ffi::OsString;
-use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
@@ -31,6 +30,8 @@ pub use context::Context;
 
 use crate::api::{Error, Result};
 
+pub type Cli = Line<Verb>;
+
 /// A remote machine that feels local to a coding agent, over one SSH login
 #[derive(Parser)]
 #[command(
@@ -38,23 +39,29 @@ use crate::api::{Error, Result};
     version,
     after_help = "With no verb, towline lists targets. `towline TARGET` is an interactive login on the shared link."
 )]
-pub struct Cli {
+pub struct Line<V: Subcommand> {
     /// Print the result as JSON
     #[arg(long, global = true, display_order = 900)]
     json: bool,
     #[command(subcommand)]
-    verb: Option<Verb>,
+    verb: Option<V>,
+}
+
+#[derive(Subcommand)]
+pub enum ExecVerb {
+    /// Run a command on a clean channel
+    Exec(exec::Args),
 }
 
 #[derive(Subcommand)]
 #[command(defer = true)]
-enum Verb {
+pub enum Verb {
     #[command(flatten)]
     Hosts(hosts::Verb),
     #[command(flatten)]
     Links(links::Verb),
-    /// Run a command on a clean channel
-    Exec(exec::Args),
+    #[command(flatten)]
+    Exec(ExecVerb),
     #[command(flatten)]
     Jobs(jobs::Verb),
     #[command(flatten)]
@@ -89,20 +96,33 @@ enum Verb {
     Login(Vec<String>),
 }
 
-pub fn main() -> ExitCode {
-    let args: Vec<OsString> = std::env::args_os().collect();
-    if let Some(status) = prompts::as_askpass(&args) {
-        return status.into();
+/// Gives the exit status.
+pub fn main(args: &[OsString]) -> u8 {
+    if let Some(status) = prompts::as_askpass(args) {
+        return status;
     }
-    let Cli { json, verb } = match Cli::try_parse_from(&args) {
+    let Cli { json, verb } = match parse(args) {
         Ok(cli) => cli,
-        Err(error) => return usage(&error, &args).into(),
+        Err(error) => return usage(&error, args),
     };
     let status = match verb {
         Some(Verb::Daemon(daemon::Verb::Run)) => crate::daemon::main(panel::routes).map(|()| 0),
         verb => Context::new(json).and_then(|context| block_on(run(verb, &context))?),
     };
-    status.unwrap_or_else(|error| out::failure(&error, json)).into()
+    status.unwrap_or_else(|error| out::failure(&error, json))
+}
+
+/// Defining every verb would take a tenth of a command's time, so those that agents repeat are first
+/// tried with their own group alone.
+fn parse(args: &[OsString]) -> Result<Cli, clap::Error> {
+    fn among<V: Subcommand>(args: &[OsString], group: fn(V) -> Verb) -> Option<Cli> {
+        args.get(1)?.to_str().filter(|name| V::has_subcommand(name))?;
+        let Line { json, verb } = Line::<V>::try_parse_from(args).ok()?;
+        Some(Cli { json, verb: verb.map(group) })
+    }
+    (among(args, Verb::Exec).or_else(|| among(args, Verb::Files)))
+        .or_else(|| among(args, Verb::Shells))
+        .map_or_else(|| Cli::try_parse_from(args), Ok)
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
@@ -119,7 +139,7 @@ async fn run(verb: Option<Verb>, context: &Context) -> Result<u8> {
     match verb {
         Verb::Hosts(verb) => hosts::run(verb, context).await,
         Verb::Links(verb) => links::run(verb, context).await,
-        Verb::Exec(args) => exec::run(args, context).await,
+        Verb::Exec(ExecVerb::Exec(args)) => exec::run(args, context).await,
         Verb::Jobs(verb) => jobs::run(verb, context).await,
         Verb::History(verb) => history::run(verb, context).await,
         Verb::Files(verb) => files::run(verb, context).await,

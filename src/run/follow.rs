@@ -38,7 +38,9 @@ pub(super) async fn follow(
         let step = match flight.queued_step() {
             Some(step) => Some(step),
             None if ends.len() >= 2
-                && (flight.stdout_ended() || flight.clerk.is_some() || deadline.is_some_and(|at| at <= Instant::now())) =>
+                && (flight.stdout_ended()
+                    || flight.clerk.is_some()
+                    || deadline.is_some_and(|at| at <= Instant::now())) =>
             {
                 break;
             }

@@ -75,7 +75,8 @@ impl Run {
                 life = &mut life => life,
             }
         };
-        let took_no_spare = flight.as_ref().and_then(|flight| flight.clerk.as_ref()).is_some_and(|clerk| clerk.errands > 0);
+        let took_no_spare =
+            flight.as_ref().and_then(|flight| flight.clerk.as_ref()).is_some_and(|clerk| clerk.errands > 0);
         let mut flight = match (flight, &ended.outcome) {
             // A signal may have ended the clerk too, and so has a failure with input.
             (Some(flight), Outcome::Exited(status @ 0..128))

@@ -16,7 +16,10 @@ pub enum Work {
     /// The caller's command, with their start-up files' functions and variables.
     User(Command),
     /// A script of ours for `/bin/sh`, which reads `args` as `"$1"` and so on.
-    Helper { script: Blob, args: Vec<Blob> },
+    Helper {
+        script: Blob,
+        args: Vec<Blob>,
+    },
     Errand(Errand),
 }
 

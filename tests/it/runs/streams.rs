@@ -23,6 +23,15 @@ fn stdin_is_at_its_end_unless_asked_for() {
 }
 
 #[test]
+fn streams_that_the_caller_closed_are_not_taken_for_the_socket() {
+    let host = TestHost::start();
+
+    let done = host.local_sh("towline exec dev --stdin --sh 'cat; echo out; echo err >&2; exit 7' <&- >&- 2>&-");
+
+    assert_eq!(done.code, Some(7));
+}
+
+#[test]
 fn a_run_leaves_the_callers_stdin_alone() {
     let host = TestHost::start();
 
