@@ -111,8 +111,8 @@ impl Invocation {
             |flag: &&[String]| flag[0] == "-W" || flag[1].to_lowercase().starts_with("remotecommand");
         let flags: Vec<_> = self.session.windows(2).filter(does_work).map(|flag| flag.join(" ")).collect();
         match (words.is_empty(), flags.is_empty()) {
-            (false, _) => Some(words.join(" ")),
-            (true, false) => Some(format!("ssh {}", flags.join(" "))),
+            (false, true) => Some(words.join(" ")),
+            (_, false) => Some(format!("ssh {} {}", flags.join(" "), words.join(" ")).trim_end().into()),
             (true, true) => {
                 (!std::io::stdin().is_terminal()).then(|| "a shell that reads its commands from stdin".into())
             }
@@ -242,6 +242,7 @@ mod tests {
     fn a_variable_is_no_part_of_what_is_recorded() {
         let described = parse("-o SetEnv=KEY=hunter2 -T -W db:22 dev").unwrap().describe();
         assert_eq!(described.as_deref(), Some("ssh -W db:22"));
+        assert_eq!(parse("-W db:22 dev ls").unwrap().describe().as_deref(), Some("ssh -W db:22 ls"));
     }
 
     #[test]
