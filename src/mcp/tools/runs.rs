@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::OwnedMutexGuard;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use super::shells::{self, session};
 use super::{Effect, LINES, SUDO, Tool, target};
@@ -85,7 +85,7 @@ async fn on_clean_channel(task: &mut Task, args: &Args, mut patience: Patience) 
     };
     if exec.detach {
         // Its own `running` comes once it is safe on the host, which ours would not promise.
-        patience.wait = patience.wait.max(USUAL_WAIT);
+        patience.wait = Duration::MAX;
     }
     Ok(follow(task, task.client.start(exec).await, &target, None, patience).await)
 }
@@ -124,7 +124,7 @@ async fn follow<O: Op<Reply = Report, Item = RunId>>(
     let report = loop {
         let update = tokio::select! {
             biased;
-            () = sleep_until(began + patience.wait), if id.is_some() => {
+            () = sleep(patience.wait.saturating_sub(began.elapsed())), if id.is_some() => {
                 // The daemon stops a run whose call ends, and the history has its output.
                 tokio::spawn(task.owner.ending.clone().run_until_cancelled_owned(call.finish()));
                 break Report { duration: began.elapsed(), ..Report::new(id, target, Outcome::Running) };
