@@ -13,7 +13,7 @@ pub fn exec(rig: &Rig) {
     let builtin = ["towline exec dev -- true", "ssh dev true"];
     for (what, lines) in [("`true`", builtin), ("/bin/true", PROGRAM)] {
         rig.compare(&format!("{what}, 30 ms apart"), &lines);
-        rig.compare_by(&format!("{what}, back to back"), &lines, |line| {
+        rig.compare_in_turns(&format!("{what}, back to back"), &lines, 5, |line| {
             rig.median(rig.count(), Duration::ZERO, line)
         });
     }
@@ -58,15 +58,15 @@ pub fn streams(rig: &Rig) {
             );
         })
     };
-    for (size, count) in [("100M", 5), ("1G", 3)] {
+    for size in ["100M", "1G"] {
         let source = format!("head -c {size} /dev/zero");
         let out = [format!("towline exec dev -- {source}"), format!("ssh dev {source}")];
-        rig.compare_by(&format!("{size} through stdout"), &[&out[0], &out[1]], |line| {
-            median(count, PACED, || piped(line, "wc -c"))
+        rig.compare_in_turns(&format!("{size} through stdout"), &[&out[0], &out[1]], 5, |line| {
+            median(1, PACED, || piped(line, "wc -c"))
         });
         let into = ["towline exec dev --stdin -- wc -c", "ssh dev wc -c"];
-        rig.compare_by(&format!("{size} through stdin"), &into, |line| {
-            median(count, PACED, || piped(&source, line))
+        rig.compare_in_turns(&format!("{size} through stdin"), &into, 5, |line| {
+            median(1, PACED, || piped(&source, line))
         });
     }
 }

@@ -15,17 +15,8 @@ fn on_both_sides(rig: &Rig, path: &str, content: &[u8]) {
     rig.host.write(path, content);
 }
 
-/// Takes the copies in turn, so that a change in the machine's load falls on all alike.
 fn copies(rig: &Rig, case: &str, lines: &[&str]) {
-    let mut times = vec![Vec::new(); lines.len()];
-    for _ in 0..3 {
-        for (line, times) in lines.iter().zip(&mut times) {
-            clear(rig);
-            times.push(rig.median(1, 5 * PACED, line));
-        }
-    }
-    let medians: Vec<_> = times.into_iter().map(middle).collect();
-    rig.compare_by(case, lines, |line| medians[lines.iter().position(|known| *known == line).unwrap()]);
+    rig.compare_in_turns(case, lines, 5, |line| (clear(rig), rig.median(1, 5 * PACED, line)).1);
 }
 
 fn clear(rig: &Rig) {

@@ -71,7 +71,13 @@ impl Rig {
 
     /// Times the first line, and the others as its peers.
     pub fn compare(&self, case: &str, lines: &[&str]) {
-        self.compare_by(case, lines, |line| self.paced(line));
+        self.compare_in_turns(case, lines, 10, |line| self.median(self.count() / 10, PACED, line));
+    }
+
+    /// Takes the lines in turn, so that a change in the machine's speed falls on all alike.
+    pub fn compare_in_turns(&self, case: &str, lines: &[&str], turns: usize, time: impl Fn(&str) -> f64) {
+        let medians = in_turns(turns, lines.len(), |index| time(lines[index]));
+        self.compare_by(case, lines, |line| medians[lines.iter().position(|known| *known == line).unwrap()]);
     }
 
     pub fn compare_by(&self, case: &str, lines: &[&str], time: impl Fn(&str) -> f64) {
@@ -111,6 +117,15 @@ pub fn timed<T>(work: impl FnOnce() -> T) -> f64 {
 
 pub fn median(count: usize, gap: Duration, mut sample: impl FnMut() -> f64) -> f64 {
     middle((0..count).map(|_| (sleep(gap), sample()).1).collect())
+}
+
+/// The median of each of several things, which are timed in turn.
+pub fn in_turns(turns: usize, things: usize, mut time: impl FnMut(usize) -> f64) -> Vec<f64> {
+    let mut times = vec![Vec::new(); things];
+    for index in (0..things).cycle().take(turns * things) {
+        times[index].push(time(index));
+    }
+    times.into_iter().map(middle).collect()
 }
 
 pub fn middle(mut times: Vec<f64>) -> f64 {
