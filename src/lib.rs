@@ -25,8 +25,6 @@ pub mod client;
 
 #[doc(hidden)]
 pub mod cli;
-#[doc(hidden)]
-pub mod run;
 
 mod daemon;
 mod events;
@@ -41,6 +39,7 @@ mod mcp;
 mod panel;
 mod prompts;
 mod pty;
+mod run;
 mod setup;
 mod shells;
 mod ssh;

@@ -117,12 +117,7 @@ impl fmt::Display for Entry {
 
 /// A path on one line and safe to print.
 pub fn show_path(path: &[u8]) -> String {
-    let mut shown = String::new();
-    for chunk in path.utf8_chunks() {
-        shown += &super::text::printable(chunk.valid()).replace('\n', "\\n");
-        shown.extend(chunk.invalid().escape_ascii().map(char::from));
-    }
-    shown
+    super::text::printable(&super::text::spell(path)).replace('\n', "\\n")
 }
 
 /// Replaces or creates a file, and makes its parent folders. Mode, owner and links stay.

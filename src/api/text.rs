@@ -41,6 +41,16 @@ pub fn quote_path(path: &[u8]) -> Vec<u8> {
     }
 }
 
+/// Bytes as text, with those that are not UTF-8 spelled `\xNN`.
+pub(crate) fn spell(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text += chunk.valid();
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
 /// Text that is safe to print: control characters other than newline and tab, and those that
 /// reorder text, are spelled out.
 pub fn printable(text: &str) -> Cow<'_, str> {

@@ -13,20 +13,20 @@ mod hosts;
 mod jobs;
 mod links;
 mod mcp;
-pub mod out;
+mod out;
 mod panel;
 mod prompts;
 mod setup;
 mod shells;
 mod ssh;
-pub mod terminal;
+mod terminal;
 
 use std::ffi::OsString;
 
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 
-pub use context::Context;
+use context::Context;
 
 use crate::api::{Error, Result};
 
@@ -107,7 +107,7 @@ pub fn main(args: &[OsString]) -> u8 {
     };
     let status = match verb {
         Some(Verb::Daemon(daemon::Verb::Run)) => crate::daemon::main(panel::routes).map(|()| 0),
-        verb => Context::new(json).and_then(|context| block_on(run(verb, &context))?),
+        verb => Context::new(json).and_then(|context| block_on(Box::pin(run(verb, &context)))?),
     };
     status.unwrap_or_else(|error| out::failure(&error, json))
 }

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use memchr::{memchr_iter, memrchr_iter};
 use similar::{Algorithm, DiffOp, DiffTag};
 
+use crate::api::text::spell;
+
 const CONTEXT: usize = 3;
 /// How many lines of each side are compared at a time.
 const WINDOW: usize = 20_000;
@@ -13,16 +15,6 @@ const WINDOW: usize = 20_000;
 const PATIENCE: Duration = Duration::from_millis(500);
 /// Where a diff is cut.
 const LONGEST: usize = 1 << 20;
-
-/// Bytes as text, with those that are not UTF-8 spelled `\xNN`.
-pub fn spell(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text += chunk.valid();
-        text.extend(chunk.invalid().escape_ascii().map(char::from));
-    }
-    text
-}
 
 /// Empty if nothing differs. One that is cut says so in its last line.
 pub fn unified(path: &str, mut old: &[u8], mut new: &[u8]) -> String {

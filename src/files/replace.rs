@@ -185,7 +185,7 @@ fn no_match(content: &[u8], old: &[u8], path: &str) -> Error {
         }
         message += "\nThe nearest lines are:";
         for (index, line) in near.iter().enumerate() {
-            let text = super::diff::spell(&line[..line.len().min(NEAR_WIDTH)]);
+            let text = crate::api::text::spell(&line[..line.len().min(NEAR_WIDTH)]);
             message += &format!("\n{}: {}", first + index + 1, printable(&text));
         }
     }

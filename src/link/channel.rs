@@ -18,15 +18,6 @@ const PARTING: Duration = Duration::from_secs(2);
 /// Most commands end within this, so on a fragile link the next channel waits that long for them.
 const SHORT_COMMAND: Duration = Duration::from_millis(200);
 
-impl Link {
-    /// When any command exits, these Dropbears also close channels that have no command yet, and then
-    /// drop the link. A build that hides its version may be one.
-    pub fn is_fragile(&self) -> bool {
-        let server = self.server.as_str();
-        server == "dropbear" || ("dropbear_2022".."dropbear_2024.86").contains(&server)
-    }
-}
-
 /// Dropping it closes the channel.
 #[derive(Debug)]
 pub struct Channel {
@@ -51,7 +42,7 @@ pub struct Control {
 impl Channel {
     /// Opens a channel in `slot`, which takes one round trip. None means that the server refused.
     pub async fn open(link: &Arc<Link>, mut slot: Slot, request: SessionRequest<'_>) -> Result<Option<Self>> {
-        if link.is_fragile() {
+        if link.server.is_fragile() {
             slot.go_alone(SHORT_COMMAND + 2 * link.round_trip()).await;
         }
         let began = Instant::now();

@@ -4,6 +4,7 @@ mod channel;
 mod dial;
 mod gate;
 mod registry;
+mod server;
 mod slots;
 
 use std::io;
@@ -18,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 pub use channel::Channel;
 pub use dial::Login;
 pub use registry::Links;
+use server::Server;
 pub use slots::{Claim, Load, Pin, Slot, Slots};
 
 use crate::api::links::LinkInfo;
@@ -36,8 +38,7 @@ pub struct Link {
     /// The master's process id.
     pub pid: u32,
     pub control_path: PathBuf,
-    /// The server's version string.
-    pub server: String,
+    pub server: Server,
     /// What the server printed before the login.
     pub banner: String,
     /// It took a person or a single-use token, so it cannot simply be made again.
@@ -70,7 +71,7 @@ impl Link {
             host: host.clone(),
             pid: master.pid(),
             control_path: master.control_path().into(),
-            server: master.server().unwrap_or_default().into(),
+            server: Server { version: master.server().unwrap_or_default().into() },
             banner: master.banner(),
             precious: attended || host.single_use,
             slots: Slots::default(),
@@ -99,7 +100,7 @@ impl Link {
             username: resolved.user.clone(),
             hostname: self.hostname(),
             pid: self.pid,
-            server: self.server.clone(),
+            server: self.server.version.clone(),
             launch: self.launch().0,
             channels: self.slots.load().claims(),
             age_ms: millis(self.opened.elapsed()),

@@ -32,7 +32,8 @@ const TOOLS: [(&str, &str); 7] = [
 
 pub async fn examine(remote: &Remote) -> Result<Vec<Finding>> {
     let link = remote.link().await?;
-    let mut findings = vec![Finding::ok("login", format!("{}, {}", remote.host.address(), link.server))];
+    let mut findings =
+        vec![Finding::ok("login", format!("{}, {}", remote.host.address(), link.server.version))];
     let spec = Spec {
         read_only: true,
         deadline: Some(Instant::now() + Duration::from_secs(30)),

@@ -9,8 +9,6 @@ const SHELLS: [&str; 14] = [
     "ash", "bash", "busybox", "csh", "dash", "fish", "ksh", "ksh93", "mksh", "oksh", "sh", "tcsh", "yash",
     "zsh",
 ];
-/// Parts of the version strings of servers whose command line is no POSIX shell.
-const NO_SHELL_SERVERS: [&str; 6] = ["Windows", "Cisco", "ROSSSH", "HUAWEI", "Comware", "RGOS"];
 /// What such command lines say to a script that they have not run.
 const REJECTIONS: [&str; 8] = [
     "fatal: unrecognized command",
@@ -22,10 +20,6 @@ const REJECTIONS: [&str; 8] = [
     "syntax error, expecting",
     ": restricted",
 ];
-
-/// The one plain launch under which nothing audits commands.
-pub(super) const FRAGILE: (Launch, &str) =
-    (Launch::Plain, "this Dropbear can drop the link when channels open and close at once");
 
 pub(super) struct Hello {
     /// The wrapper's process id.
@@ -62,30 +56,33 @@ impl Hello {
 }
 
 impl FirstHello {
-    /// A command sent on stdin is invisible to whatever audits or filters commands, so spares are used
-    /// only where nothing does.
-    pub fn launch(&self, host: &Host, link: &Link) -> (Launch, &'static str) {
-        let server = &link.server;
+    /// Why something may audit or filter commands. One that is sent on stdin would be invisible to it.
+    pub fn watcher(&self, host: &Host, link: &Link) -> Option<&'static str> {
         let direct =
             self.parent.is_empty() || self.parent.contains("ssh") || self.parent.contains("dropbear");
         if self.forced {
-            (Launch::Plain, "a forced command wraps the shell")
+            Some("a forced command wraps the shell")
         } else if host.launch == Launch::Warm {
-            (Launch::Warm, "the target asks for it")
-        } else if host.gateway || !(server.starts_with("OpenSSH") || server.starts_with("dropbear")) {
-            (Launch::Plain, "the server may be a gateway that audits commands")
+            None
+        } else if host.gateway || !link.server.is_ordinary() {
+            Some("the server may be a gateway that audits commands")
         } else if !direct || !SHELLS.contains(&self.shell.name.as_str()) {
-            (Launch::Plain, "another program stands between the server and the shell")
-        } else if link.is_fragile() {
-            FRAGILE
+            Some("another program stands between the server and the shell")
         } else {
-            (Launch::Warm, "nothing wraps the shell")
+            None
         }
     }
-}
 
-pub(super) fn has_no_shell(server: &str) -> bool {
-    NO_SHELL_SERVERS.iter().any(|name| server.contains(name))
+    pub fn launch(&self, host: &Host, link: &Link) -> (Launch, &'static str) {
+        match self.watcher(host, link) {
+            Some(why) => (Launch::Plain, why),
+            None if host.launch == Launch::Warm => (Launch::Warm, "the target asks for it"),
+            None if link.server.is_fragile() => {
+                (Launch::Plain, "this Dropbear can drop the link when channels open and close at once")
+            }
+            None => (Launch::Warm, "nothing wraps the shell"),
+        }
+    }
 }
 
 pub(super) fn is_rejection(said: &[u8]) -> bool {

@@ -208,7 +208,7 @@ impl Launcher<'_> {
         let gated =
             !spec.env.is_empty() || !self.feed.is_empty() || (prefers_gate && !attempt.pool.stdin_is_eaten());
         let (command, line) = Scripts { spec, marker: &marker, dialect: &dialect }.plain(gated);
-        if command.len() > longest_request(&attempt.link) {
+        if command.len() > attempt.link.server.longest_request() {
             return self.on_stdin(attempt, marker).await;
         }
         let request = SessionRequest { command: &command, terminal: spec.tty, raw: !spec.env.is_empty() };
@@ -226,11 +226,8 @@ impl Launcher<'_> {
 
     /// Sends a command that no SSH request could hold to a shell opened for it.
     async fn on_stdin(&mut self, attempt: &mut Attempt<'_>, marker: Marker) -> Result<Flight, Miss> {
-        let link = attempt.link.clone();
-        let is_audited = || {
-            self.remote.host.launch == Launch::Plain
-                || (link.launch().0 == Launch::Plain && link.launch() != hello::FRAGILE)
-        };
+        let (link, pool) = (attempt.link.clone(), attempt.pool);
+        let is_audited = || self.remote.host.launch == Launch::Plain || pool.is_watched();
         let readable_only = || match self.spec.tty.is_some() || is_audited() {
             true => Err(too_long(&link)),
             false => Ok(()),
@@ -261,7 +258,7 @@ impl Launcher<'_> {
             return Err(no_shell("a folder, variables, --login and --sudo need").into());
         }
         let (command, marker) = (command.source(), Marker::random());
-        if command.len() > longest_request(&attempt.link) {
+        if command.len() > attempt.link.server.longest_request() {
             return Err(too_long(&attempt.link).into());
         }
         if command.is_empty() {
@@ -461,14 +458,12 @@ impl Launcher<'_> {
     }
 }
 
-/// Dropbear drops the connection over a long request, and Linux starts no shell with one.
-fn longest_request(link: &Link) -> usize {
-    if link.server.starts_with("dropbear") { 8_900 } else { 120_000 }
-}
-
 fn too_long(link: &Link) -> Error {
-    let message =
-        format!("{} takes commands of at most {} bytes, once quoted", link.host.name, longest_request(link));
+    let message = format!(
+        "{} takes commands of at most {} bytes, once quoted",
+        link.host.name,
+        link.server.longest_request()
+    );
     Error::new(Code::TooLarge, message).hint("send the bulk on stdin")
 }
 

@@ -22,5 +22,5 @@ pub mod stop;
 pub use clerk::Errand;
 pub use examine::examine;
 pub use feed::Input;
-pub use remote::{Captured, Process, Remote, Runner};
-pub use spec::{Enclosure, Ended, MAX_SCRIPT, Spares, Spec, Work};
+pub use remote::{Process, Remote, Runner};
+pub use spec::{Enclosure, Spares, Spec, Work};

@@ -82,6 +82,7 @@ struct State {
     stale_since: Option<Instant>,
     failed_at: Option<Instant>,
     stdin_is_eaten: bool,
+    is_watched: bool,
 }
 
 pub(super) struct Pool {
@@ -95,7 +96,7 @@ pub(super) struct Pool {
 
 impl Pool {
     pub fn new(link: Arc<Link>) -> Self {
-        let dialect = Dialect { shell: None, shared_group: link.server.starts_with("dropbear") };
+        let dialect = Dialect { shell: None, shared_group: link.server.is_dropbear() };
         let state = Mutex::new(State { dialect, ..State::default() });
         Self { link, first_run: tokio::sync::Mutex::new(()), state, changed: Notify::new() }
     }
@@ -114,6 +115,11 @@ impl Pool {
         lock(&self.state).stdin_is_eaten
     }
 
+    /// Whether something may audit commands, which then have to be readable in the SSH request.
+    pub fn is_watched(&self) -> bool {
+        lock(&self.state).is_watched
+    }
+
     pub fn learn_stdin_is_eaten(&self) {
         lock(&self.state).stdin_is_eaten = true;
     }
@@ -123,6 +129,7 @@ impl Pool {
         self.link.learn_launch(launch, why);
         self.link.learn_hostname(&hello.hostname);
         let mut state = lock(&self.state);
+        state.is_watched = hello.watcher(host, &self.link).is_some();
         (state.dialect.shell, state.startup, state.misses) = (Some(hello.shell), startup, DEPTH.0 - 1);
         if matches!(host.launch, Launch::Auto | Launch::Warm) {
             state.owed = usize::from(self.link.slots.load().claims() > 1);

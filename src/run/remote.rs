@@ -11,7 +11,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::feed::Input;
 use super::follow::Told;
-use super::hello;
 use super::life::Run;
 use super::pool::Pool;
 use super::spec::{Ended, Spec, Work};
@@ -88,7 +87,7 @@ impl Remote {
         spec.stop = spec.stop.child_token();
         let ((out, told), (sizes, resized)) =
             (mpsc::channel(2), watch::channel(spec.tty.unwrap_or_default()));
-        let process = Process { told, ended: None, stop: spec.stop.clone(), sizes };
+        let process = Process { told, ended: None, sizes };
         tokio::spawn(Run { remote: self.clone(), spec, out }.live(input, resized));
         process
     }
@@ -100,8 +99,8 @@ impl Remote {
         while let Some((stream, bytes)) = process.next().await {
             streams[stream as usize].push(&bytes);
         }
-        let (truncated, [stdout, stderr]) = (streams[0].truncated(), streams.map(Capture::into_bytes));
-        Captured { outcome: process.end().await.outcome, stdout, stderr, truncated }
+        let [stdout, stderr] = streams.map(Capture::into_bytes);
+        Captured { outcome: process.end().await.outcome, stdout, stderr }
     }
 
     /// Opens a channel for long-lived work, which `holder` names to those who find every channel held.
@@ -178,7 +177,7 @@ impl Remote {
 
     pub(super) fn launch_on(&self, link: &Link) -> Launch {
         match (self.host.launch, link.launch().0) {
-            (Launch::Auto, Launch::Auto) if hello::has_no_shell(&link.server) => {
+            (Launch::Auto, Launch::Auto) if link.server.has_no_shell() => {
                 link.learn_launch(Launch::Raw, "this kind of server has no POSIX shell");
                 Launch::Raw
             }
@@ -265,7 +264,6 @@ pub(super) fn refuses_channels(link: &Link) -> Error {
 pub struct Process {
     told: mpsc::Receiver<Told>,
     ended: Option<Ended>,
-    stop: CancellationToken,
     sizes: watch::Sender<Size>,
 }
 
@@ -295,10 +293,6 @@ impl Process {
         }
     }
 
-    pub fn stop(&self) {
-        self.stop.cancel();
-    }
-
     pub fn resize(&self, size: Size) {
         self.sizes.send_replace(size);
     }
@@ -309,8 +303,6 @@ pub struct Captured {
     pub outcome: Outcome,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
-    /// The middle of stdout was left out.
-    pub truncated: bool,
 }
 
 impl Captured {

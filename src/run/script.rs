@@ -48,14 +48,14 @@ macro_rules! text {
 }
 
 /// `$_b` reaches a builtin whatever the start-up files have redefined, `_m` is the marker, `_q`
-/// marks and quits, and `_g` marks the start. Options such as `-x` would print secrets, and `-e`
-/// would lose the end marker.
+/// marks and quits, `_g` marks the start, and `_a` is text that runs the arguments (as a function, its
+/// errors would name no shell). Options such as `-x` would print secrets, and `-e` would lose the end marker.
 fn prologue(marker: &Marker) -> String {
     format!(
         "\\set +aeuvx;\\unset -f command builtin 2>/dev/null;_b=${{BASH_VERSION+command}}${{ZSH_VERSION+builtin}};\
          _m={};_q(){{ $_b echo \"$_m$1\";$_b exit;}};\
          _g(){{ $_b unset _l;$_b echo \"${{_m}}S\"&&$_b echo \"${{_m}}s\">&2||$_b exit;}};\
-         _a(){{ $_b test -n \"$_b\"&&$_b typeset -f -- \"$1\">/dev/null 2>&1||$_b exec ${{ZSH_VERSION+command}} \"$@\";\"$@\";}};",
+         _a='$_b test -n \"$_b\"&&$_b typeset -f -- \"$1\">/dev/null 2>&1||$_b exec ${{ZSH_VERSION+command}} \"$@\";\"$@\"';",
         marker.expression()
     )
 }
@@ -340,12 +340,16 @@ impl Scripts<'_> {
             Work::User(Command::Script(script)) => text!["$_b eval ", quote(&text![" ", script])],
             Work::User(Command::Argv(words)) => {
                 let program = words.first().map(|program| program.lossy()).unwrap_or_default();
-                match program.starts_with('-') || BUILTINS.split(' ').any(|builtin| builtin == program) {
-                    true => text!["$_b set -- ", quote_all(words), ";\"$@\""],
-                    // mksh's `exec` prefers its own echo, which reads backslashes.
-                    false if program == "echo" => text!["_a ${KSH_VERSION+env} ", quote_all(words)],
-                    false => text!["_a ", quote_all(words)],
-                }
+                let builtin =
+                    program.starts_with('-') || BUILTINS.split(' ').any(|builtin| builtin == program);
+                // mksh's `exec` prefers its own echo, which reads backslashes.
+                let by = if program == "echo" { "${KSH_VERSION+env} " } else { "" };
+                text![
+                    "$_b set -- ",
+                    by,
+                    quote_all(words),
+                    if builtin { ";\"$@\"" } else { ";$_b eval \"$_a\"" }
+                ]
             }
             Work::Helper { script, args } => {
                 text!["$_b exec /bin/sh -c ", quote(script), " sh ", quote_all(args)]

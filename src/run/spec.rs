@@ -5,11 +5,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::clerk::Errand;
 use crate::api::{Blob, Code, Command, Error, Exec, Outcome, Result, Size};
-use crate::hosts::Host;
+use crate::hosts::{Host, is_variable};
 
 /// The most that a command, its folder and its variables may hold together. A shell reads them a
 /// byte at a time, so bulk belongs on stdin.
-pub const MAX_SCRIPT: usize = 1 << 20;
+const MAX_SCRIPT: usize = 1 << 20;
 
 #[derive(Clone)]
 pub enum Work {
@@ -133,8 +133,7 @@ impl Spec {
                 .hint("name one, or leave it out"));
         }
         for (name, _) in &self.env {
-            let valid = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-            if !valid || !name.starts_with(|first: char| !first.is_ascii_digit()) {
+            if !is_variable(name) {
                 return Err(Error::invalid(format!("{name:?} cannot name a variable"))
                     .hint("use letters, digits and _, and no digit first"));
             }

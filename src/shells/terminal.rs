@@ -23,9 +23,9 @@ const REFUSAL: Duration = Duration::from_secs(2);
 /// shell on the machine that other commands reach. Anything else is asked for its usual terminal.
 pub async fn open(id: ShellId, remote: &Remote, size: Size) -> Result<Arc<Shell>> {
     let link = remote.link().await?;
-    let plain_server = link.server.starts_with("OpenSSH") || link.server.starts_with("dropbear");
-    let launches =
-        plain_server && !remote.host.gateway && !matches!(remote.launch(), Launch::Raw | Launch::Terminal);
+    let launches = link.server.is_ordinary()
+        && !remote.host.gateway
+        && !matches!(remote.launch(), Launch::Raw | Launch::Terminal);
     let launcher = format!(
         r#"exec sh -c 'printf "\033]6973;O;%s\007" "${{SSH_ORIGINAL_COMMAND+F}}"; {PREPARE}exec "$@"'"#
     );

@@ -44,7 +44,11 @@ mod write;
 /// The remote shells that stay on between file operations.
 pub fn clerks(host: &TestHost) -> Vec<u32> {
     let is_clerk = |command: &str| command.starts_with("/bin/sh -c") && command.contains("_e(){");
-    host.processes().into_iter().filter(|process| is_clerk(&process.command)).map(|process| process.pid).collect()
+    host.processes()
+        .into_iter()
+        .filter(|process| is_clerk(&process.command))
+        .map(|process| process.pid)
+        .collect()
 }
 
 pub fn with_clerk(host: TestHost) -> TestHost {

@@ -11,8 +11,8 @@ use regex::bytes::Regex;
 use super::ignored::Ignored;
 use super::pattern::bad_pattern;
 use crate::api::files::{Find, Found, Match};
+use crate::api::text::spell;
 use crate::api::{Error, Result};
-use crate::files::diff::spell;
 
 /// How much of a line, a path or a file of rules is looked at.
 const LONGEST_FIELD: usize = 8 << 20;

@@ -175,14 +175,14 @@ impl Download<'_> {
             let resumed = self.size - ranges::length(&missing);
             self.meter.add(resumed);
             let receive = |remote, piece, lane| self.receive(remote, file, piece, lane);
-            let pieces = carry_all(self.remote, ranges::pieces(&missing), receive).await?;
+            let pieces = carry_all(self.remote, &missing, receive).await?;
             match (self.tool, resumed) {
                 (Tool::Cksum, 0) => Ok((PieceSum::join(pieces), resumed)),
                 _ => Ok((layout.sum(file, part, self.tool).await?, resumed)),
             }
         };
         let link = self.remote.link().await?;
-        let (there, (here, resumed)) = match link.is_fragile() {
+        let (there, (here, resumed)) = match link.server.is_fragile() {
             true => (job.lines().await?, here.await?),
             false => tokio::try_join!(job.lines(), here)?,
         };

@@ -4,20 +4,20 @@
 //! in flight stands in front of the next command, so on a slow link only as many flow as fill it. All
 //! the transfers on a link share its lanes, and leave channels over for commands.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::watch;
 
-use crate::api::{Result, lock};
+use super::ranges;
+use crate::api::{InUse, Result, lock};
 use crate::link::Link;
 use crate::run::Remote;
 
 /// OpenSSH allows ten channels unless it is told otherwise.
-pub const MOST_LANES: usize = 6;
+const MOST_LANES: usize = 6;
 /// OpenSSH's window.
 const WINDOW: f64 = (2 << 20) as f64;
 /// The shortest time over which a rate is judged.
@@ -25,7 +25,7 @@ const PERIOD: Duration = Duration::from_millis(500);
 /// At a shorter round trip than this, one window carries all that SSH can encrypt.
 const NEAR: Duration = Duration::from_millis(2);
 
-static BY_LINK: Mutex<BTreeMap<u64, Weak<Lanes>>> = Mutex::new(BTreeMap::new());
+static BY_LINK: LazyLock<InUse<Lanes>> = LazyLock::new(InUse::default);
 
 struct Lanes {
     link: Arc<Link>,
@@ -45,10 +45,10 @@ struct State {
     moved: u64,
 }
 
-/// Runs `carry` on each piece, several at a time. The first failure drops the rest.
+/// Runs `carry` on each piece of `missing`, several at a time. The first failure drops the rest.
 pub async fn carry_all<T, F: Future<Output = Result<T>>>(
     remote: &Remote,
-    pieces: Vec<Range<u64>>,
+    missing: &[Range<u64>],
     carry: impl Fn(Remote, Range<u64>, Lane) -> F,
 ) -> Result<Vec<T>> {
     let (lanes, carry) = (&Lanes::of(remote.link().await?), &carry);
@@ -57,22 +57,19 @@ pub async fn carry_all<T, F: Future<Output = Result<T>>>(
         let remote = remote.clone().on(&lanes.link);
         carry(remote, piece, lanes.take().await).await
     };
-    let at_once = if lanes.link.is_fragile() { 1 } else { MOST_LANES };
+    let at_once = if lanes.link.server.is_fragile() { 1 } else { MOST_LANES };
+    // OpenSSH takes some 20 ms to grow each new channel's buffer, so there are no more pieces than it needs.
+    let pieces = ranges::pieces(missing, at_once.min(lanes.state.borrow().flowing));
     stream::iter(pieces).map(carry).buffer_unordered(at_once).try_collect().await
 }
 
 impl Lanes {
     fn of(link: Arc<Link>) -> Arc<Self> {
-        let mut by_link = lock(&BY_LINK);
-        by_link.retain(|_, lanes| lanes.strong_count() > 0);
-        by_link.get(&link.id).and_then(Weak::upgrade).unwrap_or_else(|| {
+        BY_LINK.get(link.id.to_string(), || {
             let (moving, since) = (Vec::new(), Instant::now());
             let flowing = if link.round_trip() < NEAR && is_paced(&link) { 1 } else { MOST_LANES };
             let state = State { taken: 0, moving, tickets: 0, flowing, since, moved: 0 };
-            let lanes =
-                Arc::new(Self { round_trip: link.round_trip(), link, state: watch::Sender::new(state) });
-            by_link.insert(lanes.link.id, Arc::downgrade(&lanes));
-            lanes
+            Self { round_trip: link.round_trip(), link, state: watch::Sender::new(state) }
         })
     }
 
@@ -110,7 +107,7 @@ impl Lanes {
 
 /// Other servers have smaller windows, and need every lane.
 fn is_paced(link: &Link) -> bool {
-    link.server.contains("OpenSSH")
+    link.server.is_openssh()
 }
 
 /// The right to carry one piece.

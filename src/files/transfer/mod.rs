@@ -22,6 +22,7 @@ use roots::Roots;
 
 use super::blocking;
 use crate::api::files::{Direction, Progress, Transfer, Transferred, show_path};
+use crate::api::text::counted;
 use crate::api::{Blob, Code, Error, Paths, Result, RunId, lock};
 use crate::run::Remote;
 
@@ -98,10 +99,10 @@ impl Plan {
     /// The paths, for a person to approve.
     pub fn describe(&self) -> String {
         let Tally { files, bytes, .. } = self.source.as_ref().map(put::Source::tally).unwrap_or_default();
-        let plural = if files == 1 { "" } else { "s" };
         format!(
-            "put {} ({files} file{plural}, {bytes} bytes) to {}",
+            "put {} ({}, {bytes} bytes) to {}",
             show(&self.local),
+            counted(files, "file"),
             show_path(&self.op.remote)
         )
     }

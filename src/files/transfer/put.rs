@@ -134,9 +134,8 @@ impl Upload<'_> {
     async fn fill(&self, place: (&[u8], &[u8]), missing: &[Range<u64>], tool: Tool) -> Result<Sum> {
         let layout = Layout { size: self.found.len() };
         let read_again = || layout.sum(self.file, &self.plan.local, tool);
-        let sent = carry_all(self.remote, ranges::pieces(missing), |remote, piece, lane| {
-            self.send(remote, place, piece, lane)
-        });
+        let sent =
+            carry_all(self.remote, missing, |remote, piece, lane| self.send(remote, place, piece, lane));
         if tool != Tool::Cksum || ranges::length(missing) < layout.size {
             return tokio::try_join!(sent, read_again()).map(|(_, sum)| sum);
         }

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::lanes::MOST_LANES;
 use super::local_error;
 use crate::api::{Code, Error, Result};
 use crate::files::blocking;
@@ -74,9 +73,9 @@ pub fn length(ranges: &[Range<u64>]) -> u64 {
     ranges.iter().map(|range| range.end - range.start).sum()
 }
 
-/// Even shares of `missing` for the lanes. Each starts at a whole MiB.
-pub fn pieces(missing: &[Range<u64>]) -> Vec<Range<u64>> {
-    let (total, lanes) = (length(missing), MOST_LANES as u64);
+/// Even shares of `missing` for so many lanes. Each starts at a whole MiB.
+pub fn pieces(missing: &[Range<u64>], lanes: usize) -> Vec<Range<u64>> {
+    let (total, lanes) = (length(missing), lanes as u64);
     let count = total.div_ceil(lanes * LONGEST_PIECE).max(1) * lanes;
     let step = total.div_ceil(count).next_multiple_of(MIB).max(2 * MIB);
     let split = |range: &Range<u64>| {
@@ -108,9 +107,9 @@ mod tests {
 
     #[test]
     fn pieces_cover_what_is_missing_and_start_at_whole_mib() {
-        for end in [9 * MIB + 1, 256 * MIB, 5000 * MIB + 7] {
+        for (end, lanes) in [(9 * MIB + 1, 6), (256 * MIB, 1), (5000 * MIB + 7, 6)] {
             let missing = [0..2 * MIB, 4 * MIB..end];
-            let pieces = pieces(&missing);
+            let pieces = pieces(&missing, lanes);
             assert_eq!(length(&pieces), length(&missing));
             assert!(pieces.windows(2).all(|pair| pair[0].end <= pair[1].start));
             assert!(

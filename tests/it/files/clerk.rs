@@ -40,7 +40,9 @@ fn content_that_was_refused_is_not_run_and_reaches_no_other_file() {
 #[test]
 fn one_target_s_folder_is_not_the_next_one_s() {
     let host = with_clerk(TestHost::builder().file("a", "home").file("app/a", "app").start());
-    host.write_config("[targets.app]\ndest = 'dev'\ncwd = 'app'\n[targets.bad]\ndest = 'dev'\ncwd = 'none'\n");
+    host.write_config(
+        "[targets.app]\ndest = 'dev'\ncwd = 'app'\n[targets.bad]\ndest = 'dev'\ncwd = 'none'\n",
+    );
 
     assert_eq!(host.run(["read", "app", "a"]).ok(), "app");
     assert_eq!(host.run(["read", "dev", "a"]).ok(), "home");
@@ -53,7 +55,9 @@ fn a_clerk_that_was_killed_is_replaced() {
     let host = with_clerk(TestHost::builder().file("a", "one").start());
 
     send_signal(clerks(&host)[0], Signal::KILL);
-    eventually(|| host.processes().iter().filter(|process| process.command.contains("_q D")).count() % 2 == 0);
+    eventually(|| {
+        host.processes().iter().filter(|process| process.command.contains("_q D")).count() % 2 == 0
+    });
 
     assert_fields(&edit(&host, "a", "one", "two"), json!({ "ok": true }));
     assert_eq!(host.read("a"), "two");
@@ -106,7 +110,9 @@ fn a_write_whose_answer_met_silence_is_not_repeated() {
         host.relay().silence();
         host.relay().set_delay(Duration::ZERO);
 
-        eventually(|| host.path("asked").exists() && host.processes().iter().all(|it| !it.command.contains("PPid")));
+        eventually(|| {
+            host.path("asked").exists() && host.processes().iter().all(|it| !it.command.contains("PPid"))
+        });
         host.relay().restore();
 
         assert_fields(&writing.finish().json(), json!({ "ok": true }));

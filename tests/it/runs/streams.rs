@@ -26,7 +26,8 @@ fn stdin_is_at_its_end_unless_asked_for() {
 fn streams_that_the_caller_closed_are_not_taken_for_the_socket() {
     let host = TestHost::start();
 
-    let done = host.local_sh("towline exec dev --stdin --sh 'cat; echo out; echo err >&2; exit 7' <&- >&- 2>&-");
+    let done =
+        host.local_sh("towline exec dev --stdin --sh 'cat; echo out; echo err >&2; exit 7' <&- >&- 2>&-");
 
     assert_eq!(done.code, Some(7));
 }
