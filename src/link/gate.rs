@@ -30,7 +30,12 @@ impl Gates {
 
 /// Takes a place at `gate` until the result is dropped, or for `longest_stay`.
 pub(super) async fn pass(gate: Arc<Semaphore>, longest_stay: Duration) -> oneshot::Sender<()> {
-    let (place, (passing, passed)) = (gate.acquire_owned().await, oneshot::channel());
+    hold(gate.acquire_owned().await, longest_stay)
+}
+
+/// Keeps `place` until the result is dropped, or for `longest_stay`.
+pub fn hold(place: impl Send + 'static, longest_stay: Duration) -> oneshot::Sender<()> {
+    let (passing, passed) = oneshot::channel();
     tokio::spawn(async move {
         let _ = tokio::time::timeout(longest_stay, passed).await;
         drop(place);

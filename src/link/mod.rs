@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use channel::Channel;
 pub use dial::Login;
+pub use gate::hold;
 pub use registry::Links;
 use server::Server;
 pub use slots::{Claim, Load, Pin, Slot, Slots};

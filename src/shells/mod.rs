@@ -5,6 +5,7 @@
 //! This file knows which shells there are, and who may use which.
 
 mod control;
+mod door;
 mod foreground;
 mod interrupt;
 mod launch;

@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::control::{Control, Said, size_in};
+use super::door;
 use super::login::PREPARE;
 use super::shell::{Order, Shell};
 use super::state::{End, Prompt, Saved, State};
@@ -94,6 +95,7 @@ pub async fn reach(id: ShellId, remote: &Remote, wanted: Wanted) -> Result<Reach
     }
     let command = launcher(&id.name, wanted);
     let request = SessionRequest { command: command.as_bytes(), ..SessionRequest::default() };
+    let entering = door::enter(&*remote.link().await?).await;
     let channel = remote.channel(&format!("the shell {id}"), request).await?;
     let link = channel.control.link.clone();
     let mut client = Client { channel, control: Control::default(), waiting: Vec::new(), noise: Vec::new() };
@@ -115,6 +117,7 @@ pub async fn reach(id: ShellId, remote: &Remote, wanted: Wanted) -> Result<Reach
         // A session that was there a moment ago may just have ended.
         return unavailable(&format!("could not start a shell in tmux: {}", client.complaint().await));
     };
+    drop(entering);
     if !created && state.saved.hello.is_some() {
         // Whatever was typed while nobody was following may still be running.
         (state.fresh, state.prompt, state.typing.ahead) = (false, Prompt::Drawn, true);
@@ -267,7 +270,13 @@ impl Client {
         // tmux ends when its input does, and the server counts the channel until then.
         self.channel.control.ends_by_itself = true;
         let writing = async {
-            while let Some(order) = orders.recv().await.filter(|order| !matches!(order, Order::Release)) {
+            while let Some(order) = orders.recv().await {
+                if matches!(order, Order::Kill | Order::Release) {
+                    door::leave(&shell.link).await;
+                }
+                if matches!(order, Order::Release) {
+                    break;
+                }
                 let _ = stdin.write_all(commands(shell, pane, order).as_bytes()).await;
             }
         };

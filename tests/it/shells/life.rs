@@ -34,6 +34,23 @@ fn names_are_exact(case: Case) {
     assert_eq!(ids, ["dev/app-2", free, "dev/v1.2"]);
 }
 
+#[test]
+fn shells_that_come_and_go_at_once_leave_the_others_standing() {
+    let app = App { host: TMUX.host().sshd_config("MaxSessions 30").start(), kind: Kind::Tmux };
+    app.open(APP);
+    app.output("kept=yes");
+    let at_once = |verb: &str, round: usize| -> Vec<_> {
+        (0..5).map(|n| app.host.towline(["shell", verb, &format!("dev/s{round}-{n}")]).start()).collect()
+    };
+
+    for round in 0..12 {
+        let killing = (round > 0).then(|| at_once("kill", round - 1)).into_iter().flatten();
+        killing.chain(at_once("open", round)).for_each(|call| drop(call.finish().ok()));
+    }
+
+    assert_eq!(app.output("echo $kept"), "yes\n");
+}
+
 fn opening_reports_the_banner_and_the_host(case: Case) {
     let app = App { host: case.host().file(".bash_profile", "echo Welcome aboard").start(), kind: case.kind };
 
