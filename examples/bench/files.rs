@@ -1,7 +1,6 @@
 //! Files and transfers, through the command line.
 
 use std::fs;
-use std::time::Duration;
 
 use crate::rig::{PACED, Rig, median, middle, random};
 use crate::support::Drive;
@@ -69,7 +68,7 @@ pub fn large(rig: &Rig) {
         clear(rig);
         let (mut copying, mut times) = (rig.host.towline([verb, "dev", "large", "copy"]).start(), Vec::new());
         while copying.is_running() {
-            times.push(rig.median(1, Duration::from_millis(100), "towline exec dev -- true"));
+            times.push(rig.median(1, PACED, "towline exec dev -- true"));
         }
         copying.finish().ok();
         rig.report(&format!("exec during {verb}: worst"), times.iter().copied().fold(0.0, f64::max), &[]);

@@ -54,9 +54,9 @@ impl Request {
         Self { read_only: true, ..Self::new(script) }
     }
 
-    /// For one of several scripts that carry a large file.
+    /// For one of several scripts that carry a large file. No shell would see a change in its hidden part.
     pub fn bulk(self) -> Self {
-        Self { spares: Spares::Leave, ..self }
+        Self { spares: Spares::Leave, read_only: true, ..self }
     }
 
     pub fn sudo(self, sudo: bool) -> Self {

@@ -13,8 +13,9 @@ use crate::files::sum::{Sum, Tool};
 pub const MIB: u64 = 1 << 20;
 /// Comparing a block takes two processes on the host.
 const MOST_BLOCKS: u64 = 256;
-/// Where the server allows few channels, a command may have to wait for a piece to end.
-const LONGEST_PIECE: u64 = 64 * MIB;
+/// The most that the lanes carry before they open new channels. Where the server allows few, a command
+/// may have to wait for that.
+const LONGEST_ROUND: u64 = 384 * MIB;
 
 #[derive(Clone, Copy)]
 pub struct Layout {
@@ -76,7 +77,7 @@ pub fn length(ranges: &[Range<u64>]) -> u64 {
 /// Even shares of `missing` for so many lanes. Each starts at a whole MiB.
 pub fn pieces(missing: &[Range<u64>], lanes: usize) -> Vec<Range<u64>> {
     let (total, lanes) = (length(missing), lanes as u64);
-    let count = total.div_ceil(lanes * LONGEST_PIECE).max(1) * lanes;
+    let count = total.div_ceil(LONGEST_ROUND).max(1) * lanes;
     let step = total.div_ceil(count).next_multiple_of(MIB).max(2 * MIB);
     let split = |range: &Range<u64>| {
         let end = range.end;
@@ -112,9 +113,8 @@ mod tests {
             let pieces = pieces(&missing, lanes);
             assert_eq!(length(&pieces), length(&missing));
             assert!(pieces.windows(2).all(|pair| pair[0].end <= pair[1].start));
-            assert!(
-                pieces.iter().all(|piece| piece.start % MIB == 0 && piece.end - piece.start <= LONGEST_PIECE)
-            );
+            let longest = LONGEST_ROUND / lanes as u64;
+            assert!(pieces.iter().all(|piece| piece.start % MIB == 0 && piece.end - piece.start <= longest));
         }
     }
 }
