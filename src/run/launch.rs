@@ -187,7 +187,11 @@ impl Launcher<'_> {
         let scripts = Scripts { spec: self.spec, marker: &shell.marker, dialect: &attempt.pool.dialect() };
         let lines = match self.errand() {
             Some(errand) => {
-                let hire = if shell.clerk.is_none() { script::clerk(&shell.marker) } else { Vec::new() };
+                let hire = if shell.clerk.is_none() {
+                    script::clerk(&shell.marker, scripts.dialect)
+                } else {
+                    Vec::new()
+                };
                 let clerk = shell.clerk.get_or_insert_with(Clerk::new);
                 [hire, scripts.errand_line(errand, clerk, !self.feed.is_empty())].concat()
             }

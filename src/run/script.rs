@@ -159,30 +159,43 @@ fn startup_files(dialect: &Dialect) -> &'static str {
     }
 }
 
-/// The request for a shell that waits for a command.
-///
-/// `_f` gives a letter for each start-up file: missing (`x`), or older (`o`) or newer (`n`) than
-/// the stderr pipe, which the server made before the shell started. The spare declines if the letters
-/// have changed by the time its line comes. Descriptor 8 is open exactly until it takes the line up,
-/// which `stop::recall` relies on.
-pub(super) fn spare(marker: &Marker, dialect: &Dialect) -> Vec<u8> {
-    let inside = format!(
+/// Notes in `$_u` a letter for each start-up file: missing (`x`), or older (`o`) or newer (`n`) than what is
+/// open as descriptor `since`.
+fn note_startup_files(dialect: &Dialect, since: u8) -> String {
+    format!(
         "_f(){{ _t=;for _p in {} ~/.ssh/environment;do if $_b test ! -e \"$_p\";then _t=x$_t;\
-         elif $_b test /dev/fd/9 -nt \"$_p\";then _t=o$_t;else _t=n$_t;fi;done;}};_f;_u=$_t;$_b exec 8</;\
-         {}{}_f;$_b test $_t = $_u||_q D;$_b exec 2>&9 9>&- 8<&-;$_b eval \"$_l\"",
+         elif $_b test /dev/fd/{since} -nt \"$_p\";then _t=o$_t;else _t=n$_t;fi;done;}};_f;_u=$_t;",
         startup_files(dialect),
+    )
+}
+
+/// Declines if those letters have changed.
+const STILL_FRESH: &str = "_f;$_b test $_t = $_u||_q D;";
+
+/// The request for a shell that waits for a command. The server made its stderr pipe before the shell
+/// started. Descriptor 8 is open exactly until it takes the line up, which `stop::recall` relies on.
+pub(super) fn spare(marker: &Marker, dialect: &Dialect) -> Vec<u8> {
+    let inside = text![
+        note_startup_files(dialect, 9),
+        "$_b exec 8</;",
         hello(dialect, "$_u"),
         await_line(marker),
-    );
-    wrapper(marker, dialect, inside.as_bytes())
+        STILL_FRESH,
+        "$_b exec 2>&9 9>&- 8<&-;$_b eval \"$_l\"",
+    ];
+    wrapper(marker, dialect, &inside)
 }
 
 /// The line that turns a spare into a clerk. `_e` ends an errand, and waits with `$1` open as descriptor 8.
-pub(super) fn clerk(marker: &Marker) -> Vec<u8> {
+/// Writing changes a pipe's time, so a clerk goes by its folder in `/proc`.
+pub(super) fn clerk(marker: &Marker, dialect: &Dialect) -> Vec<u8> {
     let script = text![
         prologue(marker),
+        "test -d /proc/$$&&exec 7</proc/$$;",
+        note_startup_files(dialect, 7),
         "_e(){ _s=$?;exec 8<$1;echo \"${_m}e$_s\">&2;echo \"${_m}E$_s\";};while :;do ",
         await_line(marker),
+        STILL_FRESH,
         "exec 8<&-;eval \"$_l\";done",
     ];
     line(marker, text!["$_b exec /bin/sh -c ", quote(&script), " sh"])

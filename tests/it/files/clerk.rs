@@ -4,8 +4,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{clerks, edit, with_clerk, write};
-use crate::support::{Drive, Signal, TestHost, assert_fields, eventually, send_signal};
+use super::{clerks, edit, mode, with_clerk, write};
+use crate::support::{Drive, Process, Signal, TestHost, assert_fields, eventually, is_alive, send_signal};
+
+fn the_clerk(host: &TestHost) -> Process {
+    let pids = clerks(host);
+    host.processes().into_iter().find(|process| pids == [process.pid]).unwrap()
+}
 
 #[test]
 fn reads_start_no_login_shells() {
@@ -26,7 +31,7 @@ fn reads_start_no_login_shells() {
 fn content_that_was_refused_is_not_run_and_reaches_no_other_file() {
     let host = with_clerk(TestHost::start());
     host.mkdir("folder");
-    let clerk = host.processes().into_iter().find(|process| clerks(&host) == [process.pid]).unwrap();
+    let clerk = the_clerk(&host);
     let prefix = &clerk.command[clerk.command.find("\": ").unwrap() + 1..][..9];
 
     let refused = write(&host, "folder", format!("\n{prefix}touch ran\n").repeat(1000));
@@ -51,13 +56,23 @@ fn one_target_s_folder_is_not_the_next_one_s() {
 }
 
 #[test]
+fn a_new_file_follows_a_umask_that_was_only_just_set() {
+    let host = with_clerk(TestHost::builder().rc("umask 022").start());
+    let stricter = host.read(".bashrc").replace("umask 022", "umask 077");
+
+    assert_fields(&write(&host, ".bashrc", stricter), json!({ "ok": true }));
+    assert_fields(&write(&host, "secret", "text"), json!({ "ok": true }));
+
+    assert_eq!(mode(host.path("secret")), 0o600);
+}
+
+#[test]
 fn a_clerk_that_was_killed_is_replaced() {
     let host = with_clerk(TestHost::builder().file("a", "one").start());
 
-    send_signal(clerks(&host)[0], Signal::KILL);
-    eventually(|| {
-        host.processes().iter().filter(|process| process.command.contains("_q D")).count() % 2 == 0
-    });
+    let clerk = the_clerk(&host);
+    send_signal(clerk.pid, Signal::KILL);
+    eventually(|| !is_alive(clerk.parent));
 
     assert_fields(&edit(&host, "a", "one", "two"), json!({ "ok": true }));
     assert_eq!(host.read("a"), "two");
