@@ -1,6 +1,7 @@
 //! Commands, through the command line.
 
 use std::fs;
+use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -167,7 +168,13 @@ pub fn idle(rig: &Rig) {
         };
         fs::read_dir(&tasks).unwrap().flatten().filter_map(of).sum()
     };
-    sleep(Duration::from_secs(2));
+    // Once it has had work that takes memory.
+    rig.host.write_local("large", rig::random(64 << 20));
+    let busy = |_| rig.host.towline(["exec", "dev", "--", "seq", "1000000"]).stdout(Stdio::null()).spawn();
+    let runs: Vec<_> = (0..8).map(busy).collect();
+    rig.once("towline put dev large copy");
+    runs.into_iter().for_each(|run| assert!(run.unwrap().wait().unwrap().success()));
+    sleep(Duration::from_secs(12));
     let before = nanoseconds();
     sleep(Duration::from_secs(20));
     rig.report("CPU time in 20 idle seconds", nanoseconds().saturating_sub(before) as f64 / 1e6, &[]);

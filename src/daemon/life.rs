@@ -100,7 +100,7 @@ fn leave_streams(paths: &Paths) {
 async fn serve(daemon: &Arc<Daemon>, mut listener: UnixListener, routes: Arc<Routes>, lock: &File) {
     let signals = [SignalKind::terminate(), SignalKind::interrupt()].map(signal);
     let [Ok(mut terminate), Ok(mut interrupt)] = signals else { return };
-    let mut last_busy = Instant::now();
+    let (mut last_busy, mut trimmed_after) = (Instant::now(), None);
     let check = sleep(Duration::ZERO);
     tokio::pin!(check);
     loop {
@@ -126,6 +126,11 @@ async fn serve(daemon: &Arc<Daemon>, mut listener: UnixListener, routes: Arc<Rou
                 if !daemon.calls.is_empty() || !daemon.holds.is_empty() || !daemon.links.all().is_empty() {
                     last_busy = Instant::now();
                 }
+                let quiet_since = daemon.calls.last_left().filter(|left| left.elapsed() >= CHECK_EVERY);
+                if quiet_since > trimmed_after {
+                    trimmed_after = quiet_since;
+                    give_back_memory();
+                }
                 let idle = daemon.calls.last_left().map_or(last_busy, |left| left.max(last_busy)).elapsed();
                 if !findable && daemon.calls.is_empty() {
                     return daemon.stopping.cancel();
@@ -139,6 +144,15 @@ async fn serve(daemon: &Arc<Daemon>, mut listener: UnixListener, routes: Arc<Rou
     }
     let _ = std::fs::remove_file(daemon.paths.socket());
     daemon.stopping.cancel();
+}
+
+/// glibc would keep the most that a burst of work has ever needed.
+fn give_back_memory() {
+    // SAFETY: it only releases pages that hold no allocation.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
 
 async fn shut_down(daemon: &Daemon) {
