@@ -32,6 +32,9 @@ const QUIET: Duration = Duration::from_secs(1);
 const LONG_RUN: Duration = Duration::from_secs(1);
 /// How long a run's caller has the processor to itself, before the next spare is opened.
 const COURTESY: Duration = Duration::from_millis(1);
+/// Where a shell takes longer than this to start, spares are replaced as they lapse. One fresh spare
+/// would leave the second command after a pause to wait.
+const SLOW_START: Duration = Duration::from_millis(20);
 const HELLO_LIMIT: Duration = Duration::from_secs(10);
 /// How long to do without spares after one failed to start.
 const BACK_OFF: Duration = Duration::from_secs(30);
@@ -76,6 +79,8 @@ struct State {
     /// How long a shell takes from the request to its hello.
     startup: Duration,
     refill_at: Option<Instant>,
+    /// When the next outdated spare stops serving commands.
+    lapse_at: Option<Instant>,
     /// No spare is opened before this.
     paused_until: Option<Instant>,
     /// Since when every new spare has found a start-up file newer than itself.
@@ -83,6 +88,16 @@ struct State {
     failed_at: Option<Instant>,
     stdin_is_eaten: bool,
     is_watched: bool,
+}
+
+impl State {
+    fn replace_lapsed(&mut self) {
+        let good = self.spares.iter().filter(|spare| spare.is_good());
+        if self.lapse_at.is_some_and(|when| when <= Instant::now()) {
+            self.owed = self.owed.max(DEPTH.0.saturating_sub(good.clone().count()));
+        }
+        self.lapse_at = good.filter_map(|spare| spare.good_until).min().filter(|_| self.startup > SLOW_START);
+    }
 }
 
 pub(super) struct Pool {
@@ -266,7 +281,7 @@ impl Pool {
                 let mut state = lock(&self.state);
                 self.tend(&mut state);
                 let expiry = state.spares.first().map(|oldest| oldest.age.expiry());
-                [state.refill_at, state.paused_until, expiry].into_iter().flatten().min()
+                [state.refill_at, state.lapse_at, state.paused_until, expiry].into_iter().flatten().min()
             };
             tokio::select! {
                 () = self.link.closed() => return self.clear(),
@@ -287,6 +302,7 @@ impl Pool {
             state.spares.retain(|spare| spare.is_good() && !spare.age.has_expired());
             state.owed = DEPTH.0.saturating_sub(state.spares.len());
         }
+        state.replace_lapsed();
         let (limit, claims, wanted, staying) = {
             let load = self.link.slots.load();
             (load.limit(), load.claims(), load.wanted, load.channels - load.closing)
@@ -358,6 +374,10 @@ impl Pool {
         (spare.ready, spare.blind) = (Some(flight), hello.stale);
         if spare.blind {
             spare.good_until = spare.good_until.map(|_| Instant::now());
+        }
+        // This also leaves a channel free that the server is known to allow, for `towline ssh`.
+        while state.spares.len() > DEPTH.0 && !state.spares[0].is_good() && !state.spares[0].promised {
+            state.spares.remove(0);
         }
     }
 }
