@@ -168,7 +168,7 @@ impl Pool {
         self.changed.notify_waiters();
     }
 
-    /// Drops every spare, after one has found that a start-up file changed.
+    /// Drops every waiting shell.
     pub fn clear(&self) {
         let mut state = lock(&self.state);
         state.spares.clear();
@@ -375,7 +375,6 @@ impl Pool {
         if spare.blind {
             spare.good_until = spare.good_until.map(|_| Instant::now());
         }
-        // This also leaves a channel free that the server is known to allow, for `towline ssh`.
         while state.spares.len() > DEPTH.0 && !state.spares[0].is_good() && !state.spares[0].promised {
             state.spares.remove(0);
         }

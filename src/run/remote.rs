@@ -142,6 +142,16 @@ impl Remote {
         Ok((link, claim, slot))
     }
 
+    /// Says that a lent channel's work has ended. One new spare takes the place of all, which are outdated,
+    /// so that the next to be lent finds room.
+    pub fn take_back(&self, link: &Arc<Link>) {
+        if self.launch_on(link) == Launch::Warm {
+            let pool = self.pool(link);
+            pool.clear();
+            pool.ran(None);
+        }
+    }
+
     /// Times a real round trip on an open link, and gives the link up if it has gone quiet.
     pub async fn probe(&self, link: &Arc<Link>) -> Result<Duration> {
         let answered = async {

@@ -77,7 +77,7 @@ async fn borrow(call: Call<Borrow>, Borrow { target, command }: Borrow) -> Resul
     let holder = if command.is_some() { "towline ssh" } else { "an interactive login" };
     let remote = call.admit(&target, command.clone().map_or(Action::Login, Action::Change)).await?;
     let (link, _claim, _slot) = call.unless_cancelled(remote.lend(holder)).await?;
-    let (host, began) = (&remote.host, Instant::now());
+    let host = &remote.host;
     let recording = command.map(|command| {
         call.daemon.events.begin(RunInfo::new(
             RunKind::Exec,
@@ -103,7 +103,7 @@ async fn borrow(call: Call<Borrow>, Borrow { target, command }: Borrow) -> Resul
         }
         None => call.cancel.cancelled().await,
     }
-    remote.changed(began.elapsed());
+    remote.take_back(&link);
     Ok(())
 }
 
