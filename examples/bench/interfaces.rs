@@ -6,7 +6,7 @@ use towline::api::{Command, Exec};
 
 use crate::agent::Agent;
 use crate::files::source;
-use crate::rig::{PACED, Rig, median, timed};
+use crate::rig::{PACED, Rig, in_turns, median, timed};
 use crate::support::Drive;
 
 /// execkit-mcp, the fastest MCP server for SSH that we know. `scripts/bench` installs it.
@@ -33,8 +33,8 @@ pub fn mcp(rig: &Rig) {
     let start = median(20, PACED, || timed(&mut listed));
     println!("from start to tools/list, {bytes} bytes: {start:.2} ms");
 
-    let mut peers = vec![("ssh", rig.paced("ssh dev true"))];
-    peers.extend(std::env::var("EXECKIT_MCP").ok().map(|program| ("execkit-mcp", execkit(rig, &program))));
+    let ssh = [("ssh", rig.paced("ssh dev true"))];
+    let execkit = std::env::var("EXECKIT_MCP").ok().map(|program| ("execkit-mcp", execkit(rig, &program)));
     host.write("source", source(400));
     host.write_local("work/source", source(400));
     let mut agent =
@@ -53,10 +53,14 @@ pub fn mcp(rig: &Rig) {
         ("remote_exec, sessionId", "remote_exec", json!({"sessionId": "dev/bench", "command": "true"})),
         ("ssh_exec", "ssh_exec", json!({"command": "true"})),
     ] {
-        rig.report(case, time(rig.count(), tool, &|_| arguments.clone()), &peers);
+        let times = in_turns(10, 2, |side| match side {
+            0 => time(rig.count() / 10, tool, &|_| arguments.clone()),
+            _ => rig.median(rig.count() / 10, PACED, "ssh dev true"),
+        });
+        rig.report(case, times[0], &[&[("ssh", times[1])], execkit.as_slice()].concat());
     }
     let edit = |turn| json!({"hostRef": "dev", "edits": [{"path": "source", "old": format!("value{turn} "), "new": "v"}]});
-    rig.report("remote_edit", time(15, "remote_edit", &edit), &peers[..1]);
+    rig.report("remote_edit", time(15, "remote_edit", &edit), &ssh);
     for (tool, arguments) in [
         ("remote_read", json!({"hostRef": "dev", "path": "source"})),
         ("remote_write", json!({"hostRef": "dev", "path": "source", "content": source(400)})),
@@ -70,7 +74,7 @@ pub fn mcp(rig: &Rig) {
         ("ssh_status", json!({})),
         ("ssh_list", json!({})),
     ] {
-        rig.report(tool, time(15, tool, &|_| arguments.clone()), &peers[..1]);
+        rig.report(tool, time(15, tool, &|_| arguments.clone()), &ssh);
     }
     rig.report(
         "remote_open",
