@@ -1,7 +1,8 @@
 //! The scripts in `sh/`, made small: a warm shell reads them byte by byte, and a gateway logs them.
 //!
 //! Each becomes a function. Comments and indentation go, lines are joined, and of `functions.sh` only
-//! what is used is sent. So a script keeps comments on lines of their own, and no quoted text runs over a line's end.
+//! what is used is sent. So a script keeps comments on lines of their own, and no quoted text runs
+//! over a line's end.
 
 use std::sync::LazyLock;
 
