@@ -36,7 +36,8 @@ impl Holdings {
     pub fn assert_no_more_than(&self, before: &Self) {
         assert_eq!(self.pid, before.pid, "the daemon ended by itself");
         wait_until(PATIENCE, || Self::of(self.pid).descriptors <= before.descriptors);
-        assert!(self.memory_kib <= before.memory_kib + MEMORY_SLACK_KIB, "{before:?} grew to {self:?}");
+        // It gives memory back only after some quiet seconds, which it may have had before.
+        wait_until(PATIENCE, || Self::of(self.pid).memory_kib <= before.memory_kib + MEMORY_SLACK_KIB);
     }
 }
 
