@@ -6,6 +6,7 @@ use std::fmt::Write;
 use super::marker::Dialect;
 use crate::api::Size;
 use crate::api::text::{printable, quote_path};
+use crate::run::script::code_lines;
 
 /// A terminal that edits lines itself takes 1024 bytes on macOS, and so does busybox's editor.
 const LONGEST_PLAIN_LINE: usize = 1000;
@@ -71,7 +72,7 @@ pub fn hooks(cwd: Option<&str>, place: Place) -> Typed {
         let fail = br" 2>/dev/null || \printf '\033]6973;C\007'";
         script.extend([&b"\\cd -- "[..], &quote_path(cwd.as_bytes()), fail, b"\n"].concat());
     }
-    for line in include_str!("hooks.sh").lines().map(str::trim_start).filter(|line| !line.starts_with('#')) {
+    for line in code_lines(include_str!("hooks.sh")) {
         script.extend([line.as_bytes(), b"\n"].concat());
     }
     Typed {
