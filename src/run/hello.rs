@@ -24,8 +24,8 @@ const REJECTIONS: [&str; 8] = [
 pub(super) struct Hello {
     /// The wrapper's process id.
     pub pid: Option<u32>,
-    /// A start-up file is newer than the shell.
-    pub stale: bool,
+    /// What a spare found of its start-up files: a letter for each, and the main one's length.
+    pub files: String,
     pub first: Option<FirstHello>,
 }
 
@@ -51,7 +51,12 @@ impl Hello {
             _ => None,
         };
         let pid = fields.first().and_then(|pid| pid.parse().ok()).filter(|pid| *pid > 1);
-        Self { pid, stale: fields.get(1).is_some_and(|letters| letters.contains('n')), first }
+        Self { pid, files: fields.get(1).copied().unwrap_or_default().into(), first }
+    }
+
+    /// Whether a start-up file is newer than the shell.
+    pub fn is_stale(&self) -> bool {
+        self.files.contains('n')
     }
 }
 

@@ -85,6 +85,8 @@ struct State {
     paused_until: Option<Instant>,
     /// Since when every new spare has found a start-up file newer than itself.
     stale_since: Option<Instant>,
+    /// The start-up files, as the last spare that was not stale found them.
+    files: Option<String>,
     failed_at: Option<Instant>,
     stdin_is_eaten: bool,
     is_watched: bool,
@@ -363,15 +365,23 @@ impl Pool {
         let mut state = lock(&self.state);
         let Some(index) = state.spares.iter().position(|spare| spare.id == id) else { return };
         let Some((flight, hello)) = greeted else { return drop(state.spares.remove(index)) };
-        state.stale_since = hello.stale.then(|| state.stale_since.unwrap_or_else(Instant::now));
+        state.stale_since = hello.is_stale().then(|| state.stale_since.unwrap_or_else(Instant::now));
         // At first this means an edit while the shell was starting. If it lasts, the host's clocks
         // cannot be compared, and a spare serves only until the next run ends.
         if state.stale_since.is_some_and(|since| since.elapsed() < QUIET) {
             return drop(state.spares.remove(index));
         }
+        // Removing a file or restoring a backup leaves no new date to tell that it happened while a shell
+        // was starting. So after any change, every shell so far may have read the old file and noted the new.
+        if !hello.is_stale() && state.files.replace(hello.files.clone()).is_some_and(|old| old != hello.files)
+        {
+            state.spares.clear();
+            state.clerk = None;
+            return;
+        }
         state.startup = (state.startup * 3 + state.spares[index].age.since.elapsed()) / 4;
         let spare = &mut state.spares[index];
-        (spare.ready, spare.blind) = (Some(flight), hello.stale);
+        (spare.ready, spare.blind) = (Some(flight), hello.is_stale());
         if spare.blind {
             spare.good_until = spare.good_until.map(|_| Instant::now());
         }

@@ -148,7 +148,7 @@ fn line(marker: &Marker, script: Vec<u8>) -> Vec<u8> {
     text![": ", marker.secret()[..6], ";", one_line(script), "\n"]
 }
 
-/// The files that a shell reads for `ssh host command`.
+/// The files that a shell reads for `ssh host command`, the account's main one first.
 fn startup_files(dialect: &Dialect) -> &'static str {
     match dialect.shell.as_ref().map(|shell| shell.name.as_str()) {
         Some("bash") => "~/.bashrc /etc/bash.bashrc /etc/bashrc",
@@ -160,17 +160,24 @@ fn startup_files(dialect: &Dialect) -> &'static str {
 }
 
 /// Notes in `$_u` a letter for each start-up file: missing (`x`), or older (`o`) or newer (`n`) than what is
-/// open as descriptor `since`.
+/// open as descriptor `since`. A restored backup is older too, so the main file's text follows the
+/// letters, where the shell can read it whole without a fork.
 fn note_startup_files(dialect: &Dialect, since: u8) -> String {
+    let files = startup_files(dialect);
+    let read = files.split_once(' ').map_or(String::new(), |(main, _)| {
+        format!(
+            "$_b test -f {main} -a -r {main}&&\
+             case $_b in c*)IFS= $_b read -rd '' _k <{main};;b*)_k=$(<{main});;esac;"
+        )
+    });
     format!(
-        "_f(){{ _t=;for _p in {} ~/.ssh/environment;do if $_b test ! -e \"$_p\";then _t=x$_t;\
-         elif $_b test /dev/fd/{since} -nt \"$_p\";then _t=o$_t;else _t=n$_t;fi;done;}};_f;_u=$_t;",
-        startup_files(dialect),
+        "_f(){{ _t= _k=;for _p in {files} ~/.ssh/environment;do if $_b test ! -e \"$_p\";then _t=x$_t;\
+         elif $_b test /dev/fd/{since} -nt \"$_p\";then _t=o$_t;else _t=n$_t;fi;done;{read}}};_f;_u=$_t$_k;"
     )
 }
 
-/// Declines if those letters have changed.
-const STILL_FRESH: &str = "_f;$_b test $_t = $_u||_q D;";
+/// Declines if any of that has changed.
+const STILL_FRESH: &str = "_f;case $_t$_k in \"$_u\");;*)_q D;;esac;";
 
 /// The request for a shell that waits for a command. The server made its stderr pipe before the shell
 /// started. Descriptor 8 is open exactly until it takes the line up, which `stop::recall` relies on.
@@ -178,10 +185,10 @@ pub(super) fn spare(marker: &Marker, dialect: &Dialect) -> Vec<u8> {
     let inside = text![
         note_startup_files(dialect, 9),
         "$_b exec 8</;",
-        hello(dialect, "$_u"),
+        hello(dialect, "$_t${#_k}"),
         await_line(marker),
         STILL_FRESH,
-        "$_b exec 2>&9 9>&- 8<&-;$_b eval \"$_l\"",
+        "_k= _u=;$_b exec 2>&9 9>&- 8<&-;$_b eval \"$_l\"",
     ];
     wrapper(marker, dialect, &inside)
 }

@@ -132,6 +132,48 @@ fn the_next_command_sees_a_start_up_file_made_replaced_or_removed() {
 }
 
 #[test]
+fn a_start_up_file_restored_from_an_older_copy_is_seen() {
+    for shell in [Shell::Bash, Shell::Zsh, Shell::Tcsh, Shell::Fish] {
+        let set = if shell == Shell::Tcsh { "setenv STATE " } else { "export STATE=" };
+        let host = warm(openssh().shell(shell).rc(&format!("{set}rc")));
+        for restore in ["mv", "cp"] {
+            let (keep, file) = (if restore == "cp" { "-p" } else { "" }, shell.rc_file());
+            wait_for_spare(&host);
+
+            let backup = format!("echo {set}{restore} >backup; touch -d 2001-01-01 backup");
+            host.at_console(&format!("{backup}; {restore} {keep} backup {file}")).ok();
+
+            assert_prints(&host.exec_json(["printenv", "STATE"]), &format!("{restore}\n"));
+        }
+    }
+}
+
+#[test]
+fn a_shell_that_was_starting_when_its_file_changed_is_not_used() {
+    // A slow start has the daemon replace all three spares at once.
+    let rc =
+        "STATE=old; test ! -e hold || echo $$ >>held; sleep 0.05; while test -e hold; do sleep 0.02; done";
+    for (change, expected) in
+        [("rm .bashrc", "\n"), ("echo STATE=new >new; touch -d 2001-01-01 new; mv new .bashrc", "new\n")]
+    {
+        let host = warm(openssh().rc(rc).file("held", ""));
+        assert_prints(&host.sh_json("touch hold"), "");
+        eventually(|| host.read("held").lines().count() >= 3);
+
+        host.at_console(&format!("{change}; rm hold")).ok();
+        // Time for those shells to report in.
+        std::thread::sleep(std::time::Duration::from_millis(300));
+
+        assert_prints(&host.sh_json("echo $STATE"), expected);
+    }
+}
+
+#[test]
+fn a_command_is_left_no_copy_of_the_start_up_file() {
+    with_rc("# distinctive", |host| assert_prints(&host.sh_json("set | grep -c '# d[i]st'; true"), "0\n"));
+}
+
+#[test]
 fn an_edit_made_by_someone_else_is_seen() {
     let host = warm(TestHost::builder().rc("STATE=old"));
 
