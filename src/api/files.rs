@@ -234,6 +234,13 @@ pub struct Found {
     pub matches: Vec<Match>,
     /// The search stopped at a limit, so there may be more.
     pub truncated: bool,
+    /// Some files or folders could not be read, so there may be more.
+    #[serde(default)]
+    pub unreadable: bool,
+}
+
+impl Found {
+    pub(crate) const UNREADABLE: &str = "some files or folders could not be read, and were not searched";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

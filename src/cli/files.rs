@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{Context, out, terminal};
 use crate::api::files::{
-    Amount, Contents, Edit, FileContents, Find, Progress, Read, Replace, Transfer, Write, show_path,
+    Amount, Contents, Edit, FileContents, Find, Found, Progress, Read, Replace, Transfer, Write, show_path,
 };
 use crate::api::history::LineRange;
 use crate::api::text::counted;
@@ -227,6 +227,9 @@ async fn find(op: Find, context: &Context) -> Result<u8> {
         out::write(Stream::Stdout, lines.as_bytes());
         if found.truncated {
             out::note("towline: there may be more; narrow the search, or raise --limit");
+        }
+        if found.unreadable {
+            out::note(format_args!("towline: {}", Found::UNREADABLE));
         }
     })
 }

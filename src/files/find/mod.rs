@@ -23,7 +23,7 @@ pub async fn find(remote: &Remote, op: &Find) -> Result<Found> {
         sifter.push(&chunk);
     }
     let found = sifter.finish();
-    // Unreadable files are passed over in silence, so a complaint means that the search did not happen.
+    // Unreadable files cause no complaint, so one means that the search did not happen.
     if found.matches.is_empty() && !found.truncated {
         job.check_silent()?;
     }

@@ -43,6 +43,7 @@ pub struct Sifter {
     sifted: u64,
     matches: BTreeSet<Match>,
     truncated: bool,
+    unreadable: bool,
 }
 
 impl Sifter {
@@ -65,6 +66,7 @@ impl Sifter {
             sifted: 0,
             matches: BTreeSet::new(),
             truncated: false,
+            unreadable: false,
         })
     }
 
@@ -93,7 +95,8 @@ impl Sifter {
 
     pub fn finish(self) -> Found {
         let truncated = self.truncated || self.is_full();
-        Found { matches: self.matches.into_iter().take(self.limit).collect(), truncated }
+        let matches = self.matches.into_iter().take(self.limit).collect();
+        Found { matches, truncated, unreadable: self.unreadable }
     }
 
     fn take(&mut self, field: &[u8]) {
@@ -107,6 +110,10 @@ impl Sifter {
             Field::Rules(path) => {
                 self.ignored.learn(&path, field);
                 Field::RulesPath
+            }
+            Field::Path if field.is_empty() => {
+                self.unreadable = true;
+                Field::Path
             }
             Field::Path if self.grep.is_some() => Field::Line(self.wanted(field)),
             Field::Path => {

@@ -10,8 +10,8 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::{Effect, HOST_REF, LINES, SUDO, Tool, target};
 use crate::api::files::{
-    Amount, Contents, Direction, Edit, FileContents, Find, Listing, Progress, Read, Replace, Transfer, Write,
-    show_path,
+    Amount, Contents, Direction, Edit, FileContents, Find, Found, Listing, Progress, Read, Replace, Transfer,
+    Write, show_path,
 };
 use crate::api::history::LineRange;
 use crate::api::text::counted;
@@ -219,6 +219,7 @@ async fn find(task: &mut Task, args: &Args) -> Result<Reply> {
     let head =
         format!("found {}", counted(found.matches.len(), if args.has("grep") { "line" } else { "file" }));
     let more = found.truncated.then(|| "there are more; narrow remote_find's path, name or grep".into());
+    let more = more.or_else(|| found.unreadable.then(|| Found::UNREADABLE.into()));
     Ok(Reply::new(head, json!(found)).hint(more).body(lines))
 }
 

@@ -52,6 +52,18 @@ fn finds_the_same(host: TestHost) {
     assert_eq!(find(&["p/target", "--grep", "needle"]), "p/target/built.rs:1:needle\n");
     assert_eq!(find(&["p/src/debug.log", "--grep", "needle"]), "p/src/debug.log:1:needle\n");
     assert_eq!(find(&["p", "--grep", "-nowhere"]), "");
+
+    let unreadable = |how: [&str; 2]| host.json(["find", "dev", "p", how[0], how[1]])["unreadable"].clone();
+    let both = || [["--name", "*.rs"], ["--grep", "needle"]].map(unreadable);
+    assert_eq!(both(), [false, false]);
+    host.at_console("chmod 0 p/src/main.rs").ok();
+    assert_eq!(both(), [false, true]);
+    host.at_console("chmod 644 p/src/main.rs; chmod 0 p/src/deep").ok();
+    assert_eq!(both(), [true, true]);
+    let partial = host.run(["find", "dev", "p", "--name", "main.rs"]);
+    host.at_console("chmod 755 p/src/deep").ok();
+    assert!(partial.stderr.contains("could not be read"), "{}", partial.stderr);
+    assert_eq!(partial.ok(), "p/src/main.rs\n");
 }
 
 #[test]
