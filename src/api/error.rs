@@ -76,6 +76,11 @@ impl Error {
         Self::new(Code::Cancelled, "cancelled")
     }
 
+    pub(crate) fn timed_out_connecting(target: &str) -> Self {
+        Self::new(Code::Unreachable, format!("the timeout passed while connecting to {target}"))
+            .hint("check the address and the network, or allow more time")
+    }
+
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());

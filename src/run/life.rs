@@ -174,10 +174,7 @@ impl Run {
         let name = &self.remote.host.name;
         Outcome::NotStarted(match (why, stage) {
             (Why::Cancelled, _) => return why.outcome(true),
-            (_, Stage::Connecting) => {
-                Error::new(Code::Unreachable, format!("the timeout passed while connecting to {name}"))
-                    .hint("check the address and the network, or allow more time")
-            }
+            (_, Stage::Connecting) => Error::timed_out_connecting(name),
             (_, Stage::Asking) => Error::new(
                 Code::PromptNeeded,
                 format!("the timeout passed while sudo on {name} waited for a password"),

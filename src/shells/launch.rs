@@ -4,7 +4,7 @@
 //! variables are not echoed.
 
 use super::ready;
-use super::run::{Run, Script};
+use super::run::{Run, Script, before_start};
 use super::shell::Shell;
 use super::terminal;
 use super::typed::Echo;
@@ -17,7 +17,7 @@ pub(super) async fn exec(mut run: Run, remote: Remote, spec: Spec) {
     let id = ShellId { target: remote.host.name.clone(), name: "exec".into() };
     let opened = tokio::select! {
         opened = terminal::open(id, &remote, spec.tty.unwrap_or_default()) => opened.map_err(Outcome::NotStarted),
-        stopped = run.asked_to_stop() => Err(stopped(true)),
+        stopped = run.asked_to_stop() => Err(unprepared(stopped(true), &remote.host.name)),
     };
     let outcome = match &opened {
         Ok(shell) => steps(&mut run, shell, &spec).await,
@@ -36,7 +36,7 @@ async fn steps(run: &mut Run, shell: &Shell, spec: &Spec) -> Outcome {
     shell.change(|state| state.fresh = false);
     let prepared = tokio::select! {
         prepared = ready::prompt(shell) => prepared.map(drop),
-        stopped = run.asked_to_stop() => return stopped(true),
+        stopped = run.asked_to_stop() => return unprepared(stopped(true), target),
     };
     if let Err(error) = prepared {
         if error.code == Code::LinkLost {
@@ -72,10 +72,14 @@ async fn steps(run: &mut Run, shell: &Shell, spec: &Spec) -> Outcome {
             Outcome::Exited(0) => {}
             Outcome::Exited(_) => return Outcome::NotStarted(failure),
             Outcome::Lost(error) => return Outcome::NotStarted(error),
-            other => return other,
+            other => return unprepared(other, target),
         }
     }
     run.script(shell, Script { text: &command(spec), echo: Echo::Shown, may_ask: false }).await
+}
+
+fn unprepared(outcome: Outcome, target: &str) -> Outcome {
+    before_start(outcome, Error::timed_out_connecting(target))
 }
 
 /// The command in a subshell, so that `exit` and `exec` leave the shell to report the status.

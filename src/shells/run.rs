@@ -111,7 +111,7 @@ impl Run {
             biased;
             turn = shell.queue.lock() => Ok(turn),
             () = asked => Err(Outcome::NotStarted(if shell.look(|state| state.end.is_some()) { shell.gone() } else { ready::busy(&shell) })),
-            stopped = self.asked_to_stop() => Err(stopped(true)),
+            stopped = self.asked_to_stop() => Err(before_start(stopped(true), out_of_time(&shell, "its turn"))),
         };
         let began = Instant::now();
         let outcome = match &turn {
@@ -175,7 +175,7 @@ impl Run {
     pub async fn script(&mut self, shell: &Shell, script: Script<'_>) -> Outcome {
         let keyboard = tokio::select! {
             biased;
-            stopped = self.asked_to_stop() => return stopped(true),
+            stopped = self.asked_to_stop() => return before_start(stopped(true), out_of_time(shell, "the prompt")),
             ready = ready::prompt(shell) => match ready {
                 Ok(keyboard) => keyboard,
                 Err(error) => return Outcome::NotStarted(error),
@@ -303,6 +303,16 @@ impl Run {
             self.patient_until = Instant::now() + QUIET;
         }
     }
+}
+
+/// An outcome from before the command was typed. A timeout then means that a retry is safe.
+pub(super) fn before_start(outcome: Outcome, timed_out: Error) -> Outcome {
+    if matches!(outcome, Outcome::Timeout { .. }) { Outcome::NotStarted(timed_out) } else { outcome }
+}
+
+fn out_of_time(shell: &Shell, awaited: &str) -> Error {
+    Error::new(Code::Busy, format!("the timeout passed while waiting for {awaited} in {}", shell.id))
+        .hint("allow more time, or use another shell")
 }
 
 #[derive(Clone, Default)]

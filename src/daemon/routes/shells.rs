@@ -49,7 +49,8 @@ async fn run(call: Call<ShellRun>, run: ShellRun) -> Result<Report> {
         Some(deadline) => match tokio::time::timeout_at(deadline, taken).await {
             Ok(taken) => taken?,
             Err(_) => {
-                return Ok(Report::new(None, &seeker.remote.host.name, Outcome::Timeout { stopped: true }));
+                let name = &seeker.remote.host.name;
+                return Ok(Report::new(None, name, Outcome::NotStarted(Error::timed_out_connecting(name))));
             }
         },
     };

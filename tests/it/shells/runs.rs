@@ -15,6 +15,7 @@ cases!(
     a_question_comes_back_and_quiet_does_not,
     sudo_asks_for_its_password,
     a_timeout_interrupts_and_keeps_the_shell,
+    a_timeout_in_the_queue_is_not_started,
 );
 cases!([Zsh zsh]: a_themed_prompt_leaves_output_exact);
 cases!([Bash bash]: prompt_commands_leave_output_exact, runs_are_like_any_other, a_locked_down_bash_works, stopping_reaches_the_command, a_flood_passes_in_bounded_memory, a_replaced_shell_is_taken_up_again);
@@ -187,6 +188,20 @@ fn a_timeout_interrupts_and_keeps_the_shell(case: Case) {
         assert!(!app.host.is_running("sleep 312"));
         assert_eq!(app.output("echo $kept"), "yes\n");
     }
+}
+
+fn a_timeout_in_the_queue_is_not_started(case: Case) {
+    let app = case.open();
+    let first = queue(&app, "touch begun; until test -e go; do sleep 0.05; done");
+    eventually(|| app.host.path("begun").exists());
+
+    let reply = app.host.json(["shell", "run", APP, "touch ran", "--timeout", "200ms"]);
+
+    assert_fields(&reply, json!({"outcome": "not_started", "transportOk": true}));
+    assert_error(&reply, "busy", "timeout");
+    app.host.write("go", "");
+    first.finish().ok();
+    assert_eq!(app.output("test -e ran || echo absent"), "absent\n");
 }
 
 fn stopping_reaches_the_command(case: Case) {
