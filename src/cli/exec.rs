@@ -9,7 +9,7 @@ use clap::error::ErrorKind;
 
 use super::{Context, terminal};
 use crate::api::{Blob, Command, Exec, Outcome, Result, parse_duration};
-use crate::hosts::is_variable;
+use crate::hosts::{check_variable, with_hint};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -82,12 +82,7 @@ impl TypedValueParser for Variable {
     ) -> Result<Self::Value, clap::Error> {
         let mut parts = text.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
         let name = parts.next().unwrap_or_default().to_string_lossy().into_owned();
-        let value = match is_variable(&name) {
-            true => self.0(&name, parts.next()),
-            false => {
-                Err(format!("{name:?} cannot name a variable; use letters, digits and _, and no digit first"))
-            }
-        };
+        let value = check_variable(&name).map_err(with_hint).and_then(|()| self.0(&name, parts.next()));
         Ok((name, value.map_err(|why| clap::Error::raw(ErrorKind::ValueValidation, why + "\n"))?))
     }
 }

@@ -14,8 +14,8 @@ pub use answer::Answering;
 pub use model::Configured;
 
 use crate::api::explain::{Entry, Prompt, Question};
-use crate::api::{Caller, Result};
-use crate::history::{History, blocking};
+use crate::api::{Caller, Result, blocking};
+use crate::history::History;
 
 /// All that a model is to be sent for `question`.
 pub async fn prepare(history: &History, caller: &Caller, mut question: Question) -> Result<Prompt> {

@@ -15,8 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::answer::failure;
 use crate::api::explain::{Chunk, Model, Prompt, Role};
 use crate::api::mask::{MASK, mask};
-use crate::api::{Caller, Code, Error, Paths, Result};
-use crate::history::blocking;
+use crate::api::{Caller, Code, Error, Paths, Result, blocking};
 use crate::hosts::ExplainSettings;
 use crate::prompts::credential;
 

@@ -5,8 +5,8 @@ use super::prompt::LONGEST_NEIGHBOUR;
 use crate::api::explain::{Entry, LONGEST_RECORD, MOST_ENTRIES, Question};
 use crate::api::history::{ListRuns, Part, Piece, RunRecord, Scope, Slice};
 use crate::api::mask::Masker;
-use crate::api::{Caller, Code, Error, Result, RunId, show_duration};
-use crate::history::{History, blocking};
+use crate::api::{Caller, Code, Error, Result, RunId, blocking, show_duration};
+use crate::history::History;
 use crate::pty::Cleaner;
 
 /// How many bytes are read from the end of the run in question, and of each other one.

@@ -11,9 +11,9 @@ use super::job::{Job, Request};
 use super::sum::{Hash, Sums, Tool};
 use super::turn::Turn;
 use super::write::{Expect, file_args};
-use super::{blocking, diff, read, replace, script};
+use super::{diff, read, replace, script};
 use crate::api::files::{Amount, Contents, Edit, EditedFile, Read, Replace, TEXT_LIMIT, show_path};
-use crate::api::{Blob, Code, Error, Result, random_word};
+use crate::api::{Blob, Code, Error, Result, blocking, random_word};
 use crate::run::{Input, Remote};
 
 const MOST_EDITS: usize = 1000;

@@ -12,13 +12,12 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 use tokio::sync::mpsc;
 
-use super::blocking;
 use super::fault::Said;
 use super::script::Script;
 use super::sum::CHUNK;
 use crate::api::files::show_path;
 use crate::api::text::{quote, quote_path};
-use crate::api::{Blob, Capture, Code, Error, Outcome, Result, Stream};
+use crate::api::{Blob, Capture, Code, Error, Outcome, Result, Stream, blocking};
 use crate::run::{Errand, Input, Process, Remote, Spares, Spec, Work};
 
 const LONGEST_PATH: usize = 4096;

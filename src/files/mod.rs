@@ -17,13 +17,6 @@ pub mod transfer;
 mod turn;
 pub mod write;
 
-use crate::api::{Error, Result};
-
-/// Runs work that would hold up the daemon's one thread.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|cause| Error::io("a file operation broke off", cause))?
-}
-
 /// A name for a file that is not in place yet. `sweep` in `sh/functions.sh` knows this shape.
 fn temp_name() -> String {
     format!(".towline-{}.tmp", crate::api::random_word(12))

@@ -12,9 +12,9 @@ use super::fault::stale;
 use super::job::{Request, feed};
 use super::sum::{Hash, Summer, Sums, Tool};
 use super::turn::Turn;
-use super::{blocking, diff, read, script, temp_name};
+use super::{diff, read, script, temp_name};
 use crate::api::files::{Amount, Contents, Read, TEXT_LIMIT, Write, Written, show_path};
-use crate::api::{Code, Error, Result, RunId};
+use crate::api::{Code, Error, Result, RunId, blocking};
 use crate::run::{Input, Remote};
 
 /// Content up to this size is summed on the daemon's own thread, which is quicker than handing it over.

@@ -5,15 +5,15 @@ use std::ops::ControlFlow;
 
 use serde_json::Value;
 
+use super::History;
 use super::lines::Lines;
 use super::log::{Log, Reader};
 use super::rows::{self, Detail};
 use super::sink::Sink;
-use super::{History, blocking};
 use crate::api::history::{Export, ExportFormat, ListRuns, RunRecord};
 use crate::api::mask::{Masker, mask};
 use crate::api::text::printable;
-use crate::api::{Result, RunId, Stream, show_duration};
+use crate::api::{Result, RunId, Stream, blocking, show_duration};
 use crate::pty::Cleaner;
 
 /// How many runs are read at once. The database is let go of in between, as the reader may be slow.

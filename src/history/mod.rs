@@ -36,7 +36,7 @@ pub use run::Run;
 pub use sink::{Sent, Sink};
 
 use crate::api::history::{Activity, Cleared, ListRuns, Page, RunInfo, Scope, Source};
-use crate::api::{Code, Error, Paths, Result, RunId, lock};
+use crate::api::{Error, Paths, Result, RunId, blocking, lock};
 use crate::events::Events;
 use crate::hosts::Hosts;
 use place::Place;
@@ -283,12 +283,4 @@ pub fn now() -> i64 {
 /// Into the daemon's log, which may be on the same full disk.
 pub(crate) fn log_problem(problem: &str) {
     let _ = writeln!(std::io::stderr(), "{} history: {problem}", jiff::Timestamp::now());
-}
-
-/// Does blocking work off the daemon's thread. It goes on even if this is dropped.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|cause| Error::new(Code::StoreFailed, format!("reading the history failed: {cause}")))?
 }

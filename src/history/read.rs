@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::blocking;
 use super::lines::Pattern;
 use super::run::Run;
 use super::sieve::{Lookout, Sieve};
 use super::sink::Sink;
-use crate::api::Result;
 use crate::api::history::{Output, RunRecord, Slice, Sliced};
 use crate::api::jobs::{Wait, Waited};
+use crate::api::{Result, blocking};
 
 impl Run {
     pub async fn slice(&self, request: &Slice) -> Result<Sliced> {

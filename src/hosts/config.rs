@@ -255,7 +255,14 @@ pub(super) fn local_path(path: &str, home: &Path, folder: &Path) -> PathBuf {
     path.strip_prefix("~/").map_or_else(|| folder.join(path), |below| home.join(below))
 }
 
-pub fn is_variable(name: &str) -> bool {
+pub fn check_variable(name: &str) -> Result<()> {
+    is_variable(name).then_some(()).ok_or_else(|| {
+        Error::invalid(format!("{name:?} cannot name a variable"))
+            .hint("use letters, digits and _, and no digit first")
+    })
+}
+
+pub(super) fn is_variable(name: &str) -> bool {
     name.is_ascii() && login::is_word(name, "") && !name.starts_with(|c: char| c.is_ascii_digit())
 }
 
@@ -312,7 +319,7 @@ pub(super) fn checked<'de, D: Deserializer<'de>, T>(
     check(&text).map_err(|error| D::Error::custom(with_hint(error)))
 }
 
-pub(super) fn with_hint(error: Error) -> String {
+pub fn with_hint(error: Error) -> String {
     error.hint.map_or(error.message.clone(), |hint| format!("{}; {hint}", error.message))
 }
 

@@ -12,7 +12,7 @@ use super::config::{bad_line, check_tag, is_variable, read_text};
 use super::login::{self, Login};
 use super::stamps::Stamps;
 use crate::api::hosts::Source;
-use crate::api::{Caller, Error, Result};
+use crate::api::{Caller, Error, Result, blocking};
 
 /// Which file, and of what kind.
 #[derive(Clone, PartialEq)]
@@ -74,8 +74,7 @@ impl HostFile {
             (true, Source::Ansible) => ansible::read(&self.origin, caller).await,
             (true, _) => {
                 let path = path.clone();
-                let parsed = tokio::task::spawn_blocking(move || read_yaml(&path)).await;
-                parsed.map_err(|cause| Error::io("cannot read a host file", cause))?
+                blocking(move || read_yaml(&path)).await
             }
         };
         self.listing.get_or_try_init(read).await

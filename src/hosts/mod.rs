@@ -28,7 +28,7 @@ use catalog::{Catalog, Scope};
 use config::Config;
 #[cfg(test)]
 pub use config::VERBS;
-pub use config::{ExplainSettings, HistoryLimits, Settings, bad_line, is_variable, line_at};
+pub use config::{ExplainSettings, HistoryLimits, Settings, bad_line, check_variable, line_at, with_hint};
 pub use host::Host;
 pub use learned::OpenLink;
 pub use login::address;

@@ -16,9 +16,9 @@ pub use job::Job;
 
 use crate::api::history::RunInfo;
 use crate::api::text::excerpt;
-use crate::api::{Blob, Code, Error, Outcome, Report, Result, RunId, lock, random_word};
+use crate::api::{Blob, Code, Error, Outcome, Report, Result, RunId, blocking, lock, random_word};
 use crate::events::{Events, Recording};
-use crate::history::{History, blocking};
+use crate::history::History;
 use crate::link::Links;
 use crate::run::{Input, Remote, Spec};
 use ticket::Ticket;

@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::clerk::Errand;
 use crate::api::{Blob, Code, Command, Error, Exec, Outcome, Result, Size};
-use crate::hosts::{Host, is_variable};
+use crate::hosts::{Host, check_variable};
 
 /// The most that a command, its folder and its variables may hold together. A shell reads them a
 /// byte at a time, so bulk belongs on stdin.
@@ -133,10 +133,7 @@ impl Spec {
                 .hint("name one, or leave it out"));
         }
         for (name, _) in &self.env {
-            if !is_variable(name) {
-                return Err(Error::invalid(format!("{name:?} cannot name a variable"))
-                    .hint("use letters, digits and _, and no digit first"));
-            }
+            check_variable(name)?;
         }
         let settings = self.cwd.iter().chain(self.env.iter().map(|(_, value)| value));
         let texts = words.into_iter().chain(settings.map(|text| &**text));

@@ -20,10 +20,10 @@ use super::{
     LARGE, Meter, Plan, Tally, inside, local_error, name_of, not_a_file, show, temp_builder, unpack,
 };
 use crate::api::files::show_path;
-use crate::api::{Blob, Code, Error, Result};
+use crate::api::{Blob, Code, Error, Result, blocking};
 use crate::files::job::{Job, Request};
+use crate::files::script;
 use crate::files::sum::{PieceSum, Sum, Tool};
-use crate::files::{blocking, script};
 use crate::run::{Input, Remote};
 
 /// How much of a range is gathered before it is written.

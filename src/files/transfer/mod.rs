@@ -20,10 +20,9 @@ use std::time::Instant;
 
 use roots::Roots;
 
-use super::blocking;
 use crate::api::files::{Direction, Progress, Transfer, Transferred, show_path};
 use crate::api::text::counted;
-use crate::api::{Blob, Code, Error, Paths, Result, RunId, lock};
+use crate::api::{Blob, Code, Error, Paths, Result, RunId, blocking, lock};
 use crate::run::Remote;
 
 /// A file above this size is worth the round trips that several channels cost, and can resume.

@@ -12,11 +12,11 @@ use super::ranges::{self, Layout, MIB};
 use super::roots::Roots;
 use super::{LARGE, Meter, Plan, Tally, inside, local_error, name_of, not_a_file, pack, show};
 use crate::api::files::show_path;
-use crate::api::{Blob, Error, Result};
+use crate::api::{Blob, Error, Result, blocking};
 use crate::files::job::{Request, feed};
 use crate::files::sum::{PieceSum, Sum, Tool};
 use crate::files::write::{Content, Expect, save, unconfirmed};
-use crate::files::{blocking, script, temp_name};
+use crate::files::{script, temp_name};
 use crate::run::{Input, Remote};
 
 pub enum Source {

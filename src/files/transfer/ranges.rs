@@ -6,8 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::local_error;
-use crate::api::{Code, Error, Result};
-use crate::files::blocking;
+use crate::api::{Code, Error, Result, blocking};
 use crate::files::sum::{Sum, Tool};
 
 pub const MIB: u64 = 1 << 20;
