@@ -5,7 +5,9 @@ mod agent;
 mod coding;
 mod commands;
 mod files;
-mod interfaces;
+mod libraries;
+mod local;
+mod mcp;
 mod record;
 mod rig;
 #[path = "../../tests/it/support/mod.rs"]
@@ -31,6 +33,7 @@ enum Section {
     Streams,
     Shells,
     Verbs,
+    Local,
     Files,
     Large,
     Trees,
@@ -53,11 +56,12 @@ fn main() {
             Section::Streams => (commands::streams, false),
             Section::Shells => (commands::shells, true),
             Section::Verbs => (commands::verbs, true),
+            Section::Local => (local::run, false),
             Section::Files => (files::small, true),
             Section::Large => (files::large, true),
             Section::Trees => (files::trees, true),
-            Section::Mcp => (interfaces::mcp, true),
-            Section::Libraries => (interfaces::libraries, true),
+            Section::Mcp => (mcp::run, true),
+            Section::Libraries => (libraries::run, true),
             Section::Coding => (coding::run, true),
             Section::Each => (commands::each, true),
             Section::History => (record::history, false),

@@ -1,13 +1,10 @@
-//! The same work through MCP, the Rust library and the Node module.
+//! The agent tools, through MCP.
 
 use serde_json::{Value, json};
-use towline::api::files::Read;
-use towline::api::{Command, Exec};
 
 use crate::agent::Agent;
 use crate::files::source;
 use crate::rig::{PACED, Rig, in_turns, median, timed};
-use crate::support::Drive;
 
 /// execkit-mcp, the fastest MCP server for SSH that we know. `scripts/bench` installs it.
 fn execkit(rig: &Rig, program: &str) -> f64 {
@@ -22,7 +19,7 @@ fn execkit(rig: &Rig, program: &str) -> f64 {
     })
 }
 
-pub fn mcp(rig: &Rig) {
+pub fn run(rig: &Rig) {
     let host = &rig.host;
     let mut bytes = 0;
     let mut listed = || {
@@ -89,51 +86,4 @@ pub fn mcp(rig: &Rig) {
     for tool in ["ssh_disconnect", "remote_close_all"] {
         rig.report(tool, time(1, tool, &|_| json!({})), &[]);
     }
-}
-
-/// Prints the medians of `sshExec`, and of starting the peer's command line from Node.
-const NODE: &str = r#"
-    import { execFile } from "node:child_process";
-    import { promisify } from "node:util";
-    const [module, count, ...ssh] = process.argv.slice(1);
-    const { sshExec } = await import(module);
-    for (const work of [() => sshExec("dev", ["/bin/true"]), () => promisify(execFile)("ssh", ssh)]) {
-        const times = [];
-        while (times.length < count) {
-            await new Promise((resolve) => setTimeout(resolve, 30));
-            const began = performance.now();
-            if ((await work()).ok === false) process.exit(1);
-            times.push(performance.now() - began);
-        }
-        console.log(times.sort((a, b) => a - b)[count >> 1]);
-    }
-"#;
-
-pub fn libraries(rig: &Rig) {
-    let (client, runtime) =
-        (rig.host.client(), tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
-    let exec = || {
-        assert!(
-            runtime.block_on(client.exec(Exec::new("dev", Command::argv(["/bin/true"])))).report.outcome.ok()
-        )
-    };
-    rig.report(
-        "Rust: exec",
-        median(rig.count(), PACED, || timed(exec)),
-        &[("ssh", rig.paced("ssh dev /bin/true"))],
-    );
-    rig.host.write("source", source(400));
-    let read = || runtime.block_on(client.call(Read::new("dev", "source"))).unwrap();
-    rig.report(
-        "Rust: read",
-        median(rig.count(), PACED, || timed(read)),
-        &[("ssh", rig.paced("ssh dev cat source"))],
-    );
-
-    let module = concat!(env!("CARGO_MANIFEST_DIR"), "/integrations/node/index.js");
-    let mut node = rig.host.command("node");
-    node.args(["--input-type=module", "-e", NODE, module, &rig.count().to_string()])
-        .args(rig.command("ssh dev /bin/true").get_args());
-    let times: Vec<f64> = node.finish().ok().lines().map(|line| line.parse().unwrap()).collect();
-    rig.report("Node: sshExec", times[0], &[("ssh from Node", times[1])]);
 }

@@ -40,6 +40,13 @@ pub fn history(rig: &Rig) {
         let took = median(15, PACED, || crate::rig::timed(|| list.finish().ok()));
         rig.report(&format!("history {how}, 100,000 runs"), took, &[]);
     }
+    for line in ["export web-7", "clear web-7"] {
+        rig.report(
+            &format!("history {line}, 5,000 of them"),
+            rig.once(&format!("towline history {line}")),
+            &[],
+        );
+    }
 }
 
 pub fn search(rig: &Rig) {
