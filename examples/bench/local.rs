@@ -14,7 +14,6 @@ pub fn run(rig: &Rig) {
     for (line, undo) in [
         ("remove app", "towline add app dev"),
         ("setup cursor", "rm -rf .cursor"),
-        ("setup dsh", "rm -rf .dsh"),
         ("panel --no-open", "towline panel --stop"),
     ] {
         let once = || (rig.once(undo), rig.once(&format!("towline {line}"))).1;

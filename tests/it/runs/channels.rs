@@ -48,9 +48,7 @@ fn thirty_runs_at_once_can_each_be_stopped() {
         let runs: Vec<_> =
             (0..30).map(|_| host.towline(["exec", "dev", "--json", "--", "sleep", "300"]).start()).collect();
         eventually(|| host.is_running("sleep 300"));
-        eventually(|| {
-            host.json(["daemon", "status"])["work"].as_array().is_some_and(|work| work.len() >= 30)
-        });
+        eventually(|| host.json(["daemon", "status"])["work"].to_string().matches("run r").count() == 30);
 
         runs.iter().for_each(|run| run.signal(Signal::INT));
 
