@@ -377,6 +377,7 @@ impl Pool {
         {
             state.spares.clear();
             state.clerk = None;
+            state.refill_at.get_or_insert(Instant::now() + QUIET);
             return;
         }
         state.startup = (state.startup * 3 + state.spares[index].age.since.elapsed()) / 4;

@@ -177,7 +177,7 @@ fn note_startup_files(dialect: &Dialect, since: u8) -> String {
 }
 
 /// Declines if any of that has changed.
-const STILL_FRESH: &str = "_f;case $_t$_k in \"$_u\");;*)_q D;;esac;";
+const STILL_FRESH: &str = "_f;$_b test \"$_t$_k\" = \"$_u\"||_q D;";
 
 /// The request for a shell that waits for a command. The server made its stderr pipe before the shell
 /// started. Descriptor 8 is open exactly until it takes the line up, which `stop::recall` relies on.
