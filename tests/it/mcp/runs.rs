@@ -211,3 +211,14 @@ fn a_question_in_a_shell_is_answered_by_sending() {
     assert!(screen.ok()["matched"] == true && screen.text().contains("hello Ada"), "{screen:?}");
     assert_eq!(agent.call("remote_output", json!({"id": asked["id"], "waitMs": 60000})).ok()["exitCode"], 0);
 }
+
+#[test]
+fn a_detached_run_is_not_called_running_before_it_has_started() {
+    let host = TestHost::builder().rc("sleep 0.3").start();
+    let arguments =
+        json!({"hostRef": "dev", "command": "true", "cwd": "nowhere", "detach": true, "waitMs": 1});
+
+    let answer = Agent::start(&host).call("remote_exec", arguments);
+
+    answer.assert_error("bad_cwd", "nowhere");
+}
