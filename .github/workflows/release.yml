@@ -15,7 +15,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
-          node-version: 22
+          node-version: 26
       - run: TOWLINE_TEST_CHROMIUM=$(command -v google-chrome) scripts/test
 
   build:

@@ -26,7 +26,7 @@ impl FromStr for RunId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        text.strip_prefix('r').unwrap_or(text).parse().map(Self).map_err(|_| {
+        text.trim_prefix('r').parse().map(Self).map_err(|_| {
             Error::new(super::Code::NotFound, format!("there is no run {text:?}"))
                 .hint("ids look like r42; `towline history` lists them")
         })

@@ -114,7 +114,7 @@ impl Context {
 
 /// Says on stderr whatever the exit status alone does not.
 pub fn explain_outcome(report: &Report) {
-    let id = report.id.map(|id| id.to_string()).unwrap_or_default();
+    let id = report.id.map_or_default(|id| id.to_string());
     let stopping = |stopped| if stopped { "it has been stopped" } else { "it may still be running" };
     match &report.outcome {
         Outcome::Exited(status) if report.shell_ended => {

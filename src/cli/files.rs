@@ -246,8 +246,7 @@ async fn transfer(op: Transfer, context: &Context) -> Result<u8> {
     bar.inspect(ProgressBar::finish_and_clear);
     context.show(&result?, |done| {
         let resumed = Some(done.resumed_bytes).filter(|bytes| *bytes > 0);
-        let resumed =
-            resumed.map(|bytes| format!(" ({} was already there)", HumanBytes(bytes))).unwrap_or_default();
+        let resumed = resumed.map_or_default(|bytes| format!(" ({} was already there)", HumanBytes(bytes)));
         let (size, destination) = (HumanBytes(done.bytes), show_path(&done.destination));
         out::line(format_args!("{}, {size}{resumed} -> {destination}", counted(done.files, "file")));
         if done.skipped > 0 {

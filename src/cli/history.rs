@@ -128,7 +128,7 @@ pub async fn run(verb: Verb, context: &Context) -> Result<u8> {
 }
 
 fn scope(place: Option<String>, owner: Option<String>) -> Scope {
-    Scope { owner, ..place.as_deref().map(Scope::of).unwrap_or_default() }
+    Scope { owner, ..place.as_deref().map_or_default(Scope::of) }
 }
 
 async fn list(args: HistoryArgs, context: &Context) -> Result<u8> {

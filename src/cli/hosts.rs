@@ -128,7 +128,7 @@ fn show_list(Listed { targets, links }: &Listed) {
     let mut rows = vec![["NAME", "HOST", "LINK", "ACCESS", "CWD", "TAGS"].map(String::from).to_vec()];
     rows.extend(targets.iter().map(|it| {
         let Target { access, cwd, tags, .. } = &it.target;
-        let access = access.map(|access| access.to_string()).unwrap_or_default();
+        let access = access.map_or_default(|access| access.to_string());
         vec![
             it.name.clone(),
             place_of(it),

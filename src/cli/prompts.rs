@@ -114,7 +114,7 @@ pub(super) async fn answer_all(client: Client, mut changes: mpsc::UnboundedRecei
 
 async fn put(prompt: &Prompt) -> Option<Answer> {
     let Prompt { kind, target, text, .. } = prompt;
-    let who = prompt.owner.as_ref().map(|owner| format!(", for {owner}")).unwrap_or_default();
+    let who = prompt.owner.as_ref().map_or_default(|owner| format!(", for {owner}"));
     let question = match kind {
         PromptKind::Notice => {
             out::note(format_args!("[{target}{who}] {text}"));

@@ -164,7 +164,7 @@ fn show_opened(OpenedShell { shell, created, motd }: &OpenedShell) {
     if !motd.is_empty() {
         out::note(motd);
     }
-    let place = shell.hostname.as_ref().map(|name| format!(" on {name}")).unwrap_or_default();
+    let place = shell.hostname.as_ref().map_or_default(|name| format!(" on {name}"));
     out::line(format_args!(
         "{} {} ({}{place})",
         if *created { "opened" } else { "found" },
@@ -213,7 +213,7 @@ async fn attach(shell: ShellId, kind: ShellKind, context: &Context) -> Result<u8
             size = resizes.next() => call.resize(size),
         }
     };
-    let id = attached.map(|(id, _raw)| id.to_string()).unwrap_or_default();
+    let id = attached.map_or_default(|(id, _raw)| id.to_string());
     match end? {
         ShellEnd::Detached => {
             out::note(format_args!("towline: detached from {id}; `towline shell {id}` returns to it"));

@@ -44,11 +44,11 @@ pub(super) async fn serve(daemon: Arc<Daemon>, routes: Arc<Routes>, mut stream: 
     let (resize, sizes) = watch::channel(Size::default());
     let handled = async {
         let envelope: Envelope = wire::parse(&request)?;
-        let _counted = Some(request_in_progress).filter(|_| !ONLOOKERS.contains(&envelope.op));
+        let _counted = (!ONLOOKERS.contains(&envelope.op)).then_some(request_in_progress);
         let caller: Caller = wire::parse(envelope.caller.get().as_bytes())?;
         let input =
             input.map_or(Input::None, |pipe| read_input(pipe, input_complete.clone(), cancel.clone()));
-        let desk = Some(desk).filter(|_| caller.attended);
+        let desk = caller.attended.then_some(desk);
         let call = Call::new(
             daemon.clone(),
             Arc::new(caller),

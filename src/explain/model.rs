@@ -116,7 +116,7 @@ impl Configured {
 fn base(text: &str) -> Option<Url> {
     let mut url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
     let path = url.path().trim_end_matches('/');
-    url.set_path(&format!("{}/", path.strip_suffix("/chat/completions").unwrap_or(path)));
+    url.set_path(&format!("{}/", path.trim_suffix("/chat/completions")));
     Some(url)
 }
 

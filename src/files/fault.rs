@@ -34,7 +34,7 @@ impl Said {
     /// `paths` are those of the request, in order.
     pub fn into_error(self, target: &str, paths: &[Blob]) -> Error {
         let (word, number) = self.fault.unwrap_or_default();
-        let path = paths.get(number.saturating_sub(1)).map(|path| show_path(path)).unwrap_or_default();
+        let path = paths.get(number.saturating_sub(1)).map_or_default(|path| show_path(path));
         let path = format!("{path} on {target}");
         let said = if self.tools.is_empty() { String::new() } else { format!(": {}", self.tools) };
         let refused = said.contains("Permission denied") || said.contains("Operation not permitted");

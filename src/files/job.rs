@@ -88,7 +88,7 @@ impl Request {
 
     /// None is an empty argument.
     pub fn optional(self, argument: Option<impl Display>) -> Self {
-        self.arg(argument.map(|argument| argument.to_string()).unwrap_or_default())
+        self.arg(argument.map_or_default(|argument| argument.to_string()))
     }
 
     fn word(mut self, word: &[u8]) -> Self {
@@ -172,7 +172,7 @@ impl Job {
     /// A line that has to be there.
     pub async fn line(&mut self) -> Result<String> {
         let line = self.field(b'\n').await?.ok_or_else(|| self.garbled())?;
-        Ok(String::from_utf8_lossy(&line).into())
+        Ok(String::from_utf8_lossy_owned(line))
     }
 
     /// The remaining lines, once the script has succeeded.
@@ -182,7 +182,7 @@ impl Job {
             if lines.len() == MOST_LINES {
                 return Err(self.garbled());
             }
-            lines.push(String::from_utf8_lossy(&line).into());
+            lines.push(String::from_utf8_lossy_owned(line));
         }
         Ok(lines)
     }

@@ -142,7 +142,7 @@ fn push_keeping_line_ends(result: &mut Vec<u8>, found: &[u8], new: &[u8]) {
     for line in lines(&new_rest[..new_rest.len() - tail.1]) {
         match (line.strip_suffix(b"\n"), ends.next()) {
             (Some(text), Some(crlf)) => {
-                result.extend_from_slice(text.strip_suffix(b"\r").unwrap_or(text));
+                result.extend_from_slice(text.trim_suffix(b"\r"));
                 result.extend_from_slice(if crlf { b"\r\n" } else { b"\n" });
             }
             _ => result.extend_from_slice(line),

@@ -190,7 +190,7 @@ impl<'a> Plan<'a> {
         };
         match &self.content.held {
             Held::Memory(new) if old.as_ref().is_none_or(|file| !file.truncated) => {
-                let (old, new) = (old.map(|file| file.content).unwrap_or_default(), new.clone());
+                let (old, new) = (old.map_or_default(|file| file.content), new.clone());
                 text += &blocking(move || Ok(diff::unified(&shown, &old, &new))).await?;
             }
             _ => text += "It is too large for its content to be shown.\n",

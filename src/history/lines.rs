@@ -104,8 +104,7 @@ impl Pattern {
                 }
                 at = memchr(b'\n', &text[start..]).map_or(text.len(), |end| start + end + 1);
                 let line = &text[start..at];
-                let bare = line.strip_suffix(b"\n").unwrap_or(line);
-                let bare = bare.strip_suffix(b"\r").unwrap_or(bare);
+                let bare = line.trim_suffix(b"\n").trim_suffix(b"\r");
                 // A pattern that runs over line ends would search the same text again for every line.
                 in_bulk = found_end.is_some_and(|end| end <= start + bare.len());
                 if !line.is_empty() && (in_bulk || self.regex.is_match(bare)) {

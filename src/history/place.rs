@@ -9,12 +9,11 @@ use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
-use rusqlite_migration::{M, Migrations};
 
 use crate::api::{Code, Error, Paths, Result, RunId};
 
 /// Only ever append to this: stores in use have had the earlier steps. Its length is the format's version.
-const STEPS: &[M] = &[M::up(include_str!("schema-1.sql"))];
+const STEPS: &[&str] = &[include_str!("schema-1.sql")];
 const APPLICATION_ID: i64 = 0x546f_776c;
 /// How long another process may hold the database before that is reported.
 const BUSY: Duration = Duration::from_secs(2);
@@ -100,7 +99,7 @@ impl Place {
         let first = if tables == 0 { "PRAGMA auto_vacuum = INCREMENTAL;" } else { "" };
         let set_up = store.execute_batch(&format!("{PRAGMAS}; {first} PRAGMA journal_mode = WAL"));
         set_up.map_err(|cause| self.explain(&cause))?;
-        Migrations::from_slice(STEPS).to_latest(&mut store).map_err(|cause| self.failure(cause))?;
+        migrate(&mut store, version as usize).map_err(|cause| self.failure(cause))?;
         quiet_close(&store, false).map_err(|cause| self.explain(&cause))?;
         Ok(store)
     }
@@ -125,7 +124,7 @@ impl Place {
     }
 
     fn check_version(&self, version: i64) -> Result<()> {
-        if version <= STEPS.len() as i64 {
+        if (0..=STEPS.len() as i64).contains(&version) {
             return Ok(());
         }
         let (path, known) = (self.database(), STEPS.len());
@@ -175,6 +174,17 @@ impl Place {
         let _ = overwritten.and_then(|()| file.sync_data());
         self.remove_spill(id)
     }
+}
+
+/// Takes the steps after the first `taken`: all of them, or none.
+fn migrate(store: &mut Connection, taken: usize) -> rusqlite::Result<()> {
+    if taken == STEPS.len() {
+        return Ok(());
+    }
+    let change = store.transaction()?;
+    STEPS[taken..].iter().try_for_each(|step| change.execute_batch(step))?;
+    change.pragma_update(None, "user_version", STEPS.len() as i64)?;
+    change.commit()
 }
 
 fn ignore_missing(cause: io::Error) -> io::Result<()> {

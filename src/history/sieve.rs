@@ -253,7 +253,7 @@ mod tests {
         let LineRange { first, last } = request.lines.unwrap_or(LineRange { first: 1, last: None });
         let lines: Vec<_> = (text.split_inclusive(|byte| *byte == b'\n').zip(1..))
             .filter(|(_, number)| (first..=last.unwrap_or(u64::MAX)).contains(number))
-            .filter(|(line, _)| grep.is_match(line.strip_suffix(b"\n").unwrap_or(line)))
+            .filter(|(line, _)| grep.is_match(line.trim_suffix(b"\n")))
             .collect();
         let kept =
             &lines[lines.len().saturating_sub(request.tail.map_or(usize::MAX, |tail| tail as usize))..];

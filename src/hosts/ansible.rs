@@ -101,7 +101,7 @@ pub(super) async fn read(origin: &Origin, caller: &Caller) -> Result<Listing> {
         let said = String::from_utf8_lossy(&answer.stderr);
         let place =
             regex::Regex::new(r"(?:\.\w+|hosts|inventory):(\d+)").ok().and_then(|it| it.captures(&said));
-        let line = place.map(|place| format!(" at line {}", text::printable(&place[1]))).unwrap_or_default();
+        let line = place.map_or_default(|place| format!(" at line {}", text::printable(&place[1])));
         return Err(failed(format!("ansible-inventory cannot read it{line}")));
     }
     let inventory = serde_json::from_slice(&answer.stdout)
@@ -147,7 +147,7 @@ fn reach(name: &str, vars: &Vars) -> Option<Login> {
     let words = shlex::split(&args.into_iter().flatten().collect::<Vec<_>>().join(" "))?;
     let mut jump = None;
     for (index, word) in words.iter().enumerate() {
-        let option = word.strip_prefix("-o").unwrap_or(word);
+        let option = word.trim_prefix("-o");
         let (keyword, value) = option.split_once(['=', ' ']).unwrap_or((option, ""));
         match keyword.to_ascii_lowercase().as_str() {
             "proxycommand" | "hostname" | "port" => return None,

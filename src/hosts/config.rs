@@ -245,7 +245,7 @@ pub fn line_at(text: &[u8], offset: usize) -> usize {
 
 /// The line itself is not shown, since someone may have put a password on it.
 pub fn bad_line(path: &Path, line: Option<usize>, problem: &str) -> Error {
-    let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
+    let line = line.map_or_default(|line| format!(", line {line}"));
     Error::new(Code::BadConfig, format!("{}{line}: {}", path.display(), text::printable(problem.trim())))
         .hint("correct the file and try again")
 }
@@ -256,7 +256,7 @@ pub(super) fn local_path(path: &str, home: &Path, folder: &Path) -> PathBuf {
 }
 
 pub fn check_variable(name: &str) -> Result<()> {
-    is_variable(name).then_some(()).ok_or_else(|| {
+    is_variable(name).ok_or_else(|| {
         Error::invalid(format!("{name:?} cannot name a variable"))
             .hint("use letters, digits and _, and no digit first")
     })

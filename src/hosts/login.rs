@@ -167,8 +167,8 @@ impl fmt::Display for Login {
 
 /// `[user@]host[:port]`.
 pub fn address(user: Option<&str>, host: &str, port: Option<u16>) -> String {
-    let user = user.map(|user| format!("{user}@")).unwrap_or_default();
-    let port = port.map(|port| format!(":{port}")).unwrap_or_default();
+    let user = user.map_or_default(|user| format!("{user}@"));
+    let port = port.map_or_default(|port| format!(":{port}"));
     if host.contains(':') { format!("{user}[{host}]{port}") } else { format!("{user}{host}{port}") }
 }
 

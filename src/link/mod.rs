@@ -78,7 +78,7 @@ impl Link {
             slots: Slots::default(),
             env: sent_env(host, &login.caller),
             opened: Instant::now(),
-            persist: watch::Sender::new(Some(login.settings.persist).filter(|_| !host.single_use)),
+            persist: watch::Sender::new((!host.single_use).then_some(login.settings.persist)),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
             facts: Mutex::new(Facts {

@@ -45,7 +45,7 @@ impl Reply {
     /// Adds the cause of a failure.
     pub fn failure(mut self, error: &Error) -> Self {
         let error = Error { hint: error.hint.as_deref().map(in_tool_words), ..error.clone() };
-        let hint = error.hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
+        let hint = error.hint.as_ref().map_or_default(|hint| format!("\nhint: {hint}"));
         self.head = format!("{}\nerror {}: {error}{hint}", self.head, error.code).trim_start().into();
         (self.fields["ok"], self.fields["error"], self.failed) = (false.into(), json!(error), true);
         self
@@ -73,7 +73,7 @@ impl From<Reply> for CallToolResponse {
         let mut result = CallToolResult::success(vec![text]);
         result.is_error = Some(failed);
         // A client that prefers the fields would not show the image.
-        result.structured_content = Some(fields).filter(|_| image.is_none());
+        result.structured_content = image.is_none().then_some(fields);
         result.content.extend(image);
         result.meta =
             credential.map(|name| MetaObject([(meta::CREDENTIAL.into(), name.into())].into_iter().collect()));

@@ -122,8 +122,8 @@ async fn pass_on(owner: &Owner, id: u64, answer: Answer) {
     let _ = owner.client.call_if_running(AnswerPrompt { id, answer }).await;
 }
 
-async fn report_progress(context: &Context, mut doing: watch::Receiver<String>) -> std::convert::Infallible {
-    let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
+async fn report_progress(context: &Context, mut doing: watch::Receiver<String>) -> ! {
+    let Some(token) = context.meta.get_progress_token() else { std::future::pending().await };
     let (began, mut reported) = (Instant::now(), None::<Instant>);
     loop {
         sleep(PROGRESS_EVERY).await;

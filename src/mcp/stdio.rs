@@ -3,7 +3,6 @@
 //! rmcp's own passes over a line that it cannot parse, such as one with half of a surrogate pair, which
 //! leaves the client waiting for ever. Here each such request is answered, and none ends the server.
 
-use std::convert::Infallible;
 use std::io::{self, BufRead, BufReader, Read};
 
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, RequestId, ServerJsonRpcMessage};
@@ -49,12 +48,12 @@ impl Stdio {
 }
 
 impl Transport<RoleServer> for Stdio {
-    type Error = Infallible;
+    type Error = !;
 
     fn send(
         &mut self,
         message: ServerJsonRpcMessage,
-    ) -> impl Future<Output = Result<(), Infallible>> + Send + 'static {
+    ) -> impl Future<Output = Result<(), !>> + Send + 'static {
         self.has_asked |= matches!(message, JsonRpcMessage::Request(_));
         self.write(&message);
         std::future::ready(Ok(()))
@@ -70,7 +69,7 @@ impl Transport<RoleServer> for Stdio {
         }
     }
 
-    async fn close(&mut self) -> Result<(), Infallible> {
+    async fn close(&mut self) -> Result<(), !> {
         Ok(())
     }
 }

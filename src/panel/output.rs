@@ -3,7 +3,7 @@
 //! Each chunk says which positions it covers. Wherever two do not meet, the page offers to [`fill`] the
 //! gap, so a folded run, a flood and a reconnection are all the same case.
 
-use maud::{Markup, PreEscaped};
+use maud::Html;
 use serde::Deserialize;
 
 use super::view;
@@ -124,7 +124,7 @@ impl Painter {
         for piece in pieces {
             if piece.skipped > 0 {
                 self.skip_to(piece.position);
-                self.chunks += &view::not_kept(piece.position - piece.skipped..piece.position).0;
+                self.chunks += &view::not_kept(piece.position - piece.skipped..piece.position).into_string();
             }
             self.push(piece);
         }
@@ -132,14 +132,13 @@ impl Painter {
 
     fn skip_to(&mut self, position: u64) {
         self.finish();
-        let chunks = self.take().0;
+        let chunks = self.take().into_string();
         *self = Self { chunks, ..Self::new(self.kind, position) };
     }
 
     /// Lets `write` add to the chunk in hand, which then reaches to `next`.
     fn settle(&mut self, write: impl FnOnce(&mut Cleaner, &mut Vec<Span>)) {
-        let mut spans =
-            self.blocks.pop_if(|(stream, _)| *stream == self.stream).map(|it| it.1).unwrap_or_default();
+        let mut spans = self.blocks.pop_if(|(stream, _)| *stream == self.stream).map_or_default(|it| it.1);
         write(&mut self.cleaners[self.stream as usize], &mut spans);
         self.blocks.extend((!spans.is_empty()).then_some((self.stream, spans)));
         self.settled = self.next;
@@ -151,16 +150,17 @@ impl Painter {
     }
 
     /// The chunks since the last call.
-    pub fn take(&mut self) -> Markup {
+    pub fn take(&mut self) -> Html {
         if self.settled > self.from {
             self.chunks +=
-                &view::chunk(self.kind, self.from..self.settled, &std::mem::take(&mut self.blocks)).0;
+                &view::chunk(self.kind, self.from..self.settled, &std::mem::take(&mut self.blocks))
+                    .into_string();
             self.from = self.settled;
         }
-        PreEscaped(std::mem::take(&mut self.chunks))
+        Html::from_already_escaped(std::mem::take(&mut self.chunks))
     }
 
-    pub fn unfinished(&self) -> Markup {
+    pub fn unfinished(&self) -> Html {
         let mut spans = Vec::new();
         self.cleaners[self.stream as usize].peek(&mut spans);
         view::block(self.stream, &spans)
@@ -241,12 +241,12 @@ pub struct Gap {
 /// Chunks for a gap, or for as much of it as one click adds.
 pub async fn fill(client: Client, Gap { id, from, to, backwards }: Gap) -> Result<String> {
     if !backwards {
-        return Ok(paint_start(&client, id, from, to, MORE).await?.1.take().0);
+        return Ok(paint_start(&client, id, from, to, MORE).await?.1.take().into_string());
     }
     let Sliced { run, pieces, next } = read_back(&client, id, Part::Before(to), from, MORE).await?;
     let mut painter = Painter::of_stored(run.info.kind, &pieces, next);
     painter.finish();
-    Ok(painter.take().0)
+    Ok(painter.take().into_string())
 }
 
 #[cfg(test)]
@@ -274,10 +274,10 @@ mod tests {
             let split = pieces(&[(Stream::Stdout, &bytes[..at]), (Stream::Stdout, &bytes[at..])]);
             for piece in [&split[0], &split[0], &split[1]] {
                 painter.push(piece);
-                html += &painter.take().0;
+                html += &painter.take().into_string();
             }
             assert_eq!(text(&html), "a&lt;b&gt;\n100%\n日本\n", "split at {at}");
-            assert_eq!(text(&painter.unfinished().0), "end");
+            assert_eq!(text(&painter.unfinished().into_string()), "end");
             assert_eq!(painter.from, bytes.len() as u64 - 3);
         }
     }

@@ -1,6 +1,5 @@
 //! The web server: its thread, its addresses, and the two shapes of answer.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -151,7 +150,7 @@ impl Lines {
             }
         });
         let body = futures_util::stream::poll_fn(move |context| {
-            written.poll_recv(context).map(|line| line.map(Ok::<_, Infallible>))
+            written.poll_recv(context).map(|line| line.map(Ok::<_, !>))
         });
         let headers = [("content-type", "application/x-ndjson"), ("x-accel-buffering", "no")];
         (headers, Body::from_stream(body)).into_response()

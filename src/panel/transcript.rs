@@ -92,7 +92,7 @@ async fn render(client: &Client, page: Page) -> (Runs, Vec<(RunRecord, Painter)>
             (view::run(run, found(run.info.id), &painter.take(), &painter.unfinished()))
         }
     };
-    (Runs { html: html.0, more: page.more, problem: page.problem }, runs)
+    (Runs { html: html.into_string(), more: page.more, problem: page.problem }, runs)
 }
 
 /// The runs before `view.before`.
@@ -118,7 +118,8 @@ impl Live {
     fn messages(&mut self, messages: &mut Vec<Message>) {
         let id = self.run.info.id;
         if std::mem::take(&mut self.changed) {
-            messages.push(Message::Run { html: view::run(&self.run, None, &html! {}, &html! {}).0 });
+            messages
+                .push(Message::Run { html: view::run(&self.run, None, &html! {}, &html! {}).into_string() });
         }
         if !self.pieces.is_empty() || !self.run.open {
             self.pieces.drain(..).for_each(|piece| self.painter.push(&piece));
@@ -127,8 +128,8 @@ impl Live {
             }
             messages.push(Message::Output {
                 id,
-                html: self.painter.take().0,
-                unfinished: self.painter.unfinished().0,
+                html: self.painter.take().into_string(),
+                unfinished: self.painter.unfinished().into_string(),
             });
         }
         messages.extend(self.progress.take().map(|(done, total)| Message::Progress { id, done, total }));

@@ -54,7 +54,7 @@ impl Cleaner {
         let Self { decoder, parser, line } = self;
         decoder.decode(bytes, |text| {
             for piece in text.split_inclusive('\n') {
-                let plain = piece.strip_suffix('\n').map(|body| body.strip_suffix('\r').unwrap_or(body));
+                let plain = piece.strip_suffix('\n').map(|body| body.trim_suffix('\r'));
                 if let Some(body) = plain
                     && parser.state == ParserState::Ground
                     && line.cells.is_empty()

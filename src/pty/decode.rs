@@ -26,6 +26,6 @@ impl Decoder {
 
     /// What is left when the stream ends.
     pub fn finish(&mut self) -> String {
-        String::from_utf8_lossy(&std::mem::take(&mut self.held)).into_owned()
+        String::from_utf8_lossy_owned(std::mem::take(&mut self.held))
     }
 }

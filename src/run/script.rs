@@ -164,7 +164,7 @@ fn startup_files(dialect: &Dialect) -> &'static str {
 /// letters, where the shell can read it whole without a fork.
 fn note_startup_files(dialect: &Dialect, since: u8) -> String {
     let files = startup_files(dialect);
-    let read = files.split_once(' ').map_or(String::new(), |(main, _)| {
+    let read = files.split_once(' ').map_or_default(|(main, _)| {
         format!(
             "$_b test -f {main} -a -r {main}&&\
              case $_b in c*)IFS= $_b read -rd '' _k <{main};;b*)_k=$(<{main});;esac;"
@@ -359,7 +359,7 @@ impl Scripts<'_> {
             }
             Work::User(Command::Script(script)) => text!["$_b eval ", quote(&text![" ", script])],
             Work::User(Command::Argv(words)) => {
-                let program = words.first().map(|program| program.lossy()).unwrap_or_default();
+                let program = words.first().map_or_default(|program| program.lossy());
                 let builtin =
                     program.starts_with('-') || BUILTINS.split(' ').any(|builtin| builtin == program);
                 // mksh's `exec` prefers its own echo, which reads backslashes.

@@ -119,7 +119,7 @@ fn is_question(line: &str) -> bool {
 
 /// Whether the text before the cursor looks like a shell's prompt, and not a menu's or a database's.
 pub fn is_shell_prompt(line: &str) -> bool {
-    let line = line.strip_suffix(' ').unwrap_or(line);
+    let line = line.trim_suffix(' ');
     let Some(last) = line.chars().next_back() else { return false };
     let before = &line[..line.len() - last.len_utf8()];
     match last {

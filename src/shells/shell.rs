@@ -157,7 +157,7 @@ impl Shell {
         spec.read_only = true;
         let limit = ASKING_LIMIT + 4 * self.link.round_trip();
         let captured = timeout(limit, self.remote.capture(spec, Input::None, 64 << 10)).await.ok()?;
-        captured.status().ok().map(|_| String::from_utf8_lossy(&captured.stdout).into_owned())
+        captured.status().ok().map(|_| String::from_utf8_lossy_owned(captured.stdout))
     }
 
     pub(super) async fn foreground(&self) -> Option<Foreground> {

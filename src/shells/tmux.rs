@@ -253,7 +253,7 @@ impl Client {
         let mut replies = Vec::new();
         while replies.len() < 3 {
             match self.next().await? {
-                Said::Reply { text, ok: true } => replies.push(String::from_utf8_lossy(&text).into_owned()),
+                Said::Reply { text, ok: true } => replies.push(String::from_utf8_lossy_owned(text)),
                 Said::Reply { text, ok: false } => {
                     self.noise = text;
                     return None;
@@ -388,7 +388,7 @@ fn restore(facts: &str, shown: &str, aside: &str) -> Option<(u32, State)> {
         State::new(ShellKind::Tmux, Size { columns: columns.try_into().ok()?, rows: rows.try_into().ok()? });
     (state.launcher, state.saved) = (Some(launcher), decode(words.get(11)?));
 
-    let lines = |text: &str| text.strip_suffix('\n').unwrap_or(text).replace('\n', "\r\n") + "\x1b[0m\x0f";
+    let lines = |text: &str| text.trim_suffix('\n').replace('\n', "\r\n") + "\x1b[0m\x0f";
     let mut drawing = match alternate {
         0 => lines(shown),
         _ => format!("{}\x1b[?1049h\x1b[H{}", lines(aside.trim_end()), lines(shown)),

@@ -114,12 +114,11 @@ impl MasterOptions<'_> {
 /// twice as much as ChaCha20. A list that a person has chosen is left as it is.
 fn faster_first(ciphers: &str) -> Option<String> {
     const FAST: &str = "aes256-gcm@openssh.com";
-    #[cfg(target_arch = "x86_64")]
-    let in_hardware = std::arch::is_x86_feature_detected!("aes");
-    #[cfg(target_arch = "aarch64")]
-    let in_hardware = std::arch::is_aarch64_feature_detected!("aes");
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    let in_hardware = false;
+    let in_hardware = cfg_select! {
+        target_arch = "x86_64" => std::arch::is_x86_feature_detected!("aes"),
+        target_arch = "aarch64" => std::arch::is_aarch64_feature_detected!("aes"),
+        _ => false,
+    };
     let (fast, others): (Vec<_>, Vec<_>) = ciphers.split(',').partition(|cipher| *cipher == FAST);
     let usual = ciphers.starts_with("chacha20") && ciphers.contains("aes192-ctr") && others.len() == 5;
     (in_hardware && usual).then(|| [fast, others].concat().join(","))

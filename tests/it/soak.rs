@@ -85,7 +85,7 @@ impl Soak {
 
     fn next(&self, end: u64) -> Option<u64> {
         let step = |begun| (begun < end && Instant::now() < self.deadline).then_some(begun + 1);
-        self.begun.fetch_update(Ordering::Relaxed, Ordering::Relaxed, step).ok()
+        self.begun.try_update(Ordering::Relaxed, Ordering::Relaxed, step).ok()
     }
 
     fn operate(&self, number: u64) {

@@ -49,7 +49,7 @@ export function start(binary, args) {
 }
 
 /**
- * Not readline, which in newer Nodes also ends a line at U+2028, and JSON may hold that.
+ * Not readline, which also ends a line at U+2028, and JSON may hold that.
  * @param {AsyncIterable<string>} output
  * @returns {AsyncGenerator<any, void>}
  */

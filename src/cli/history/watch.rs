@@ -159,7 +159,7 @@ impl Transcript {
     fn ended(&mut self, run: &RunRecord) {
         self.flush(run.info.id);
         let (outcome, paint) = (&run.report.outcome, self.paint);
-        let why = outcome.error().map(|error| format!(": {}", one_line(&error.message))).unwrap_or_default();
+        let why = outcome.error().map_or_default(|error| format!(": {}", one_line(&error.message)));
         let status = paint.verdict(outcome, &format!("{}{why}", run.status()));
         self.line(
             run.info.id,

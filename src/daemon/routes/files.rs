@@ -32,7 +32,7 @@ pub fn add(routes: &mut Routes) {
 async fn read(call: Call<Read>, op: Read) -> Result<Contents> {
     let remote = call.admit(&op.target, Action::Read).await?;
     let lines = op.lines.map(|lines| {
-        format!(" --lines {}:{}", lines.first, lines.last.map(|last| last.to_string()).unwrap_or_default())
+        format!(" --lines {}:{}", lines.first, lines.last.map_or_default(|last| last.to_string()))
     });
     let what = show_path(&op.path) + &lines.unwrap_or_default();
     let task = Task::begin(&call, remote, RunKind::Read, what, op.sudo);

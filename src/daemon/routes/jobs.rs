@@ -55,7 +55,7 @@ async fn host_of<O>(call: &Call<O>, run: &RunInfo, job: Option<&Job>) -> Result<
     let (mut caller, mut target) = (call.caller.clone(), run.target.as_str());
     if let Some((given, config)) = job.map(Job::origin) {
         target = given;
-        let config = config.map(|path| path.to_string_lossy().into_owned()).unwrap_or_default();
+        let config = config.map_or_default(|path| path.to_string_lossy().into_owned());
         Arc::<Caller>::make_mut(&mut caller).env.insert("TOWLINE_SSH_CONFIG".into(), config);
     }
     let hosts = &call.daemon.hosts;

@@ -65,7 +65,7 @@ impl Rules {
         for line in text.trim_start_matches('\u{feff}').lines() {
             let line = if line.ends_with("\\ ") { line } else { line.trim_end_matches(' ') };
             let meaning = Meaning { ignores: !line.starts_with('!'), folders_only: line.ends_with('/') };
-            let pattern = line.strip_prefix('!').unwrap_or(line).trim_end_matches('/');
+            let pattern = line.trim_prefix('!').trim_end_matches('/');
             if pattern.is_empty() || line.starts_with('#') {
                 continue;
             }

@@ -13,7 +13,7 @@ use crate::run::{Input, Remote};
 pub async fn find(remote: &Remote, op: &Find) -> Result<Found> {
     let mut sifter = sift::Sifter::new(op)?;
     let sieve = op.grep.as_deref().map(pattern::sieve).transpose()?;
-    let (grep, rg) = sieve.map(|sieve| (sieve.grep, sieve.rg)).unwrap_or_default();
+    let (grep, rg) = sieve.map_or_default(|sieve| (sieve.grep, sieve.rg));
     let request = Request::reading(&script::FIND).path(op.path.as_deref().unwrap_or(b"."))?;
     let request = request.arg(pattern::name_sieve(op.name.as_deref().unwrap_or("*"))).bytes(&grep).bytes(&rg);
     let mut job = request.start(remote, Input::None);

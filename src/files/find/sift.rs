@@ -158,7 +158,7 @@ impl Sifter {
     fn matching(&self, path: Vec<u8>, field: &[u8]) -> Option<Match> {
         let (number, line) = field.split_at(memchr::memchr(b':', field)?);
         let number: u64 = str::from_utf8(number).ok()?.parse().ok()?;
-        let line = line[1..].strip_suffix(b"\r").unwrap_or(&line[1..]);
+        let line = line[1..].trim_suffix(b"\r");
         let line = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| number == 1).unwrap_or(line);
         let at = self.grep.as_ref()?.find(line)?.start();
         Some(Match { path: path.into(), line: Some(number), text: Some(around(line, at)) })

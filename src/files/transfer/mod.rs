@@ -97,7 +97,7 @@ impl Plan {
 
     /// The paths, for a person to approve.
     pub fn describe(&self) -> String {
-        let Tally { files, bytes, .. } = self.source.as_ref().map(put::Source::tally).unwrap_or_default();
+        let Tally { files, bytes, .. } = self.source.as_ref().map_or_default(put::Source::tally);
         format!(
             "put {} ({}, {bytes} bytes) to {}",
             show(&self.local),
@@ -135,7 +135,7 @@ fn name_of(path: &[u8]) -> Option<&[u8]> {
 /// `name` in `folder`, if there is a name.
 fn inside(folder: &[u8], name: Option<&[u8]>) -> Blob {
     match name {
-        Some(name) => [folder.strip_suffix(b"/").unwrap_or(folder), b"/", name].concat().into(),
+        Some(name) => [folder.trim_suffix(b"/"), b"/", name].concat().into(),
         None => folder.into(),
     }
 }

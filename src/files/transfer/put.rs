@@ -113,7 +113,7 @@ impl Upload<'_> {
         let resumed = layout.size - ranges::length(&missing);
         self.meter.add(resumed);
 
-        let path = inside(&plan.op.remote, Some(name).filter(|_| into));
+        let path = inside(&plan.op.remote, into.then_some(name));
         let sum = match self.fill((&path, &part), &missing, tool).await {
             Ok(sum) => sum,
             Err(error) if ranges::can_resume(&error) => {

@@ -75,7 +75,7 @@ impl Staged {
         let made = match kind {
             EntryType::Directory => {
                 self.modes.push((below.clone(), mode));
-                if below.as_os_str().is_empty() { Ok(()) } else { fs::create_dir(&path) }
+                if below.is_empty() { Ok(()) } else { fs::create_dir(&path) }
             }
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 self.tally.files += 1;

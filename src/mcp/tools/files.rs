@@ -106,10 +106,10 @@ fn file_reply(path: &str, file: &FileContents, lines: Option<LineRange>) -> Repl
         0 => "no lines".into(),
         count => format!("lines {first}:{}", first + count - 1),
     };
-    let total = total_lines.map(|total| format!(" of {total}")).unwrap_or_default();
+    let total = total_lines.map_or_default(|total| format!(" of {total}"));
     (fields["content"], fields["firstLine"], fields["totalLines"]) =
         (json!(text), first.into(), json!(total_lines));
-    let last = lines.and_then(|lines| lines.last).map(|last| last.to_string()).unwrap_or_default();
+    let last = lines.and_then(|lines| lines.last).map_or_default(|last| last.to_string());
     let long_line = (*truncated && !text.ends_with('\n'))
         .then(|| format!("line {first} is cut short; raise maxBytes, or take a part of it with remote_exec"));
     let next = next_line.map(|next| format!("there is more: call remote_read with lines \"{next}:{last}\""));
@@ -247,7 +247,7 @@ async fn copy(task: &mut Task, args: &Args) -> Result<Reply> {
     };
     let report = |update| {
         if let Update::Item(Progress { done, total }) = update {
-            let total = total.map(|total| format!(" of {}", HumanBytes(total))).unwrap_or_default();
+            let total = total.map_or_default(|total| format!(" of {}", HumanBytes(total)));
             task.doing.send_replace(format!("{}{total}", HumanBytes(done)));
         }
     };

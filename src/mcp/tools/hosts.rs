@@ -35,7 +35,7 @@ async fn search(task: &Task, args: &Args) -> Result<Reply> {
 }
 
 fn line(Found { name, host, port, username, tags, open, .. }: &Found) -> String {
-    let user = username.as_ref().map(|user| format!("{user}@")).unwrap_or_default();
+    let user = username.as_ref().map_or_default(|user| format!("{user}@"));
     let tags: String = tags.iter().map(|tag| format!(" @{tag}")).collect();
     format!("{name}: {user}{host} port {port}{tags}{}\n", if *open { " (open)" } else { "" })
 }

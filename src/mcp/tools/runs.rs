@@ -145,7 +145,7 @@ async fn follow<O: Op<Reply = Report, Item = RunId>>(
 }
 
 fn with_next_step(result: RunResult) -> Reply {
-    let id = result.report.id.map(|id| id.to_string()).unwrap_or_default();
+    let id = result.report.id.map_or_default(|id| id.to_string());
     let next = match &result.report.outcome {
         Outcome::Running => Some(format!(
             "it goes on: follow it with remote_output (id {id}, waitMs or waitFor, tail) or stop it with remote_kill"

@@ -68,7 +68,7 @@ async fn open(task: &mut Task, args: &Args) -> Result<Reply> {
         shell.id,
         if opened.created { "a new" } else { "an existing" },
         shell.hostname.as_ref().unwrap_or(&shell.target),
-        shell.pid.map(|pid| format!(", pid {pid}")).unwrap_or_default(),
+        shell.pid.map_or_default(|pid| format!(", pid {pid}")),
         state(shell),
     );
     let busy = (shell.status == ShellStatus::Busy)

@@ -271,8 +271,8 @@ async fn list(task: &Task) -> Result<Reply> {
     let (sessions, lines): (Vec<_>, Vec<_>) =
         connections.iter().map(|connection| connection.describe(&shells)).unzip();
     let active = connections.last().map(|connection| &connection.id);
-    let head = counted(sessions.len(), "connection")
-        + &active.map(|id| format!("; {id} is active")).unwrap_or_default();
+    let head =
+        counted(sessions.len(), "connection") + &active.map_or_default(|id| format!("; {id} is active"));
     Ok(Reply::new(head, json!({"sessions": sessions, "activeConnectionId": active})).body(lines.join("\n")))
 }
 

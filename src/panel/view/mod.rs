@@ -9,7 +9,7 @@ mod prompts;
 mod run;
 mod terminal;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 pub use page::page;
 pub use places::places;
@@ -21,16 +21,16 @@ use crate::api::Error;
 use crate::api::text::printable;
 
 /// One of the pictures that the page defines.
-fn icon(name: &str) -> Markup {
+fn icon(name: &str) -> Html {
     html! { svg.icon aria-hidden="true" { use href={ "#i-" (name) } {} } }
 }
 
 /// A button that shows only a picture. `action` also names its label.
-fn icon_button(action: &str, picture: &str) -> Markup {
+fn icon_button(action: &str, picture: &str) -> Html {
     html! { button.tool type="button" data-action=(action) data-t-label=(action) { (icon(picture)) } }
 }
 
-fn failure(error: &Error) -> Markup {
+fn failure(error: &Error) -> Html {
     html! {
         p.failure {
             (printable(&error.message))

@@ -1,6 +1,6 @@
 //! The page before it has any data. It is the same for everybody, and its addresses are all relative.
 
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Html, html};
 
 use super::{icon, icon_button};
 use crate::panel::server::ASSETS;
@@ -46,7 +46,7 @@ const KEYS: &[(&str, &str)] = &[
     ("PageDown", "PgDn"),
 ];
 
-pub fn page() -> Markup {
+pub fn page() -> Html {
     let scripts = ASSETS.iter().map(|(name, _)| name).filter(|name| name.ends_with(".js"));
     html! {
         (DOCTYPE)
@@ -74,7 +74,7 @@ pub fn page() -> Markup {
     }
 }
 
-fn sidebar() -> Markup {
+fn sidebar() -> Html {
     html! {
         div #scrim data-action="places" {}
         nav #sidebar data-t-name="places" {
@@ -98,7 +98,7 @@ fn sidebar() -> Markup {
     }
 }
 
-fn heading() -> Markup {
+fn heading() -> Html {
     let item = |action: &str| html! { button type="button" data-action=(action) data-t=(action) {} };
     html! {
         header #heading {
@@ -116,7 +116,7 @@ fn heading() -> Markup {
     }
 }
 
-fn filters() -> Markup {
+fn filters() -> Html {
     html! {
         div #filters role="search" {
             label.search {
@@ -136,7 +136,7 @@ fn filters() -> Markup {
     }
 }
 
-fn connection_form() -> Markup {
+fn connection_form() -> Html {
     let field = |name: &str, kind: &str| {
         html! {
             label class=(name) {
@@ -160,7 +160,7 @@ fn connection_form() -> Markup {
     }
 }
 
-fn record() -> Markup {
+fn record() -> Html {
     html! {
         div #record {
             div #transcript tabindex="0" role="log" aria-live="off" data-t-name="transcript" {
@@ -194,7 +194,7 @@ fn record() -> Markup {
     }
 }
 
-fn inputs() -> Markup {
+fn inputs() -> Html {
     html! {
         div #prompts aria-live="assertive" {}
         form #composer hidden {
@@ -209,7 +209,7 @@ fn inputs() -> Markup {
     }
 }
 
-fn overlays() -> Markup {
+fn overlays() -> Html {
     let shortcuts = [
         ("/", "key_search"),
         ("i", "typeCommand"),

@@ -1,6 +1,6 @@
 //! The list of targets and shells.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{failure, icon};
 use crate::api::Error;
@@ -9,7 +9,7 @@ use crate::api::text::printable;
 use crate::panel::places::{Places, Shell, Target, Usage};
 
 /// `problem` is why the configured hosts are missing, if they are.
-pub fn places(Places(targets): &Places, problem: Option<&Error>) -> Markup {
+pub fn places(Places(targets): &Places, problem: Option<&Error>) -> Html {
     let is_used =
         |it: &Target| it.saved || it.usage.runs + it.usage.running as u64 > 0 || !it.shells.is_empty();
     let group_of = |it: &Target| match (it.open, is_used(it)) {
@@ -27,7 +27,7 @@ pub fn places(Places(targets): &Places, problem: Option<&Error>) -> Markup {
     }
 }
 
-fn count(usage: &Usage) -> Markup {
+fn count(usage: &Usage) -> Html {
     html! {
         @if usage.running > 0 {
             span.count.busy data-t-label="running" { (usage.running) }
@@ -37,7 +37,7 @@ fn count(usage: &Usage) -> Markup {
     }
 }
 
-fn target(name: &str, target: &Target) -> Markup {
+fn target(name: &str, target: &Target) -> Html {
     let state = if target.open { "connected" } else { "notConnected" };
     let (live, past): (Vec<_>, Vec<_>) = target.shells.iter().partition(|(_, shell)| shell.live.is_some());
     html! {
@@ -60,7 +60,7 @@ fn target(name: &str, target: &Target) -> Markup {
     }
 }
 
-fn shell(target: &str, name: &str, shell: &Shell) -> Markup {
+fn shell(target: &str, name: &str, shell: &Shell) -> Html {
     let live = shell.live.as_ref();
     let status = live.map_or(ShellStatus::Ended, |live| live.status);
     let owner = live.map_or(shell.usage.owners.first(), |live| live.owner.as_ref());

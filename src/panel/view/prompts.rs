@@ -1,16 +1,16 @@
 //! The questions that wait for a person.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{icon, terminal};
 use crate::api::prompts::{Prompt, PromptKind};
 use crate::api::text::printable;
 
-pub fn prompts(prompts: &[Prompt]) -> Markup {
+pub fn prompts(prompts: &[Prompt]) -> Html {
     html! { @for it in prompts { (prompt(it)) } }
 }
 
-fn prompt(prompt: &Prompt) -> Markup {
+fn prompt(prompt: &Prompt) -> Html {
     let (title, yes, no) = match prompt.kind {
         PromptKind::Password => ("askPassword", "send", "cancel"),
         PromptKind::Passphrase => ("askPassphrase", "send", "cancel"),

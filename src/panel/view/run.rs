@@ -1,6 +1,6 @@
 //! One run in the transcript.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{failure, icon, icon_button};
 use crate::api::history::{RunKind, RunRecord};
@@ -27,7 +27,7 @@ fn standing(run: &RunRecord) -> (&'static str, &'static str) {
 }
 
 /// `found` is a line of its output that a search has found.
-pub fn run(run: &RunRecord, found: Option<&str>, chunks: &Markup, unfinished: &Markup) -> Markup {
+pub fn run(run: &RunRecord, found: Option<&str>, chunks: &Html, unfinished: &Html) -> Html {
     let (info, written) = (&run.info, &run.written);
     html! {
         article.run id=(info.id) tabindex="-1" data-state=(standing(run).0) data-kind=(info.kind) data-open[run.open]
@@ -50,7 +50,7 @@ pub fn run(run: &RunRecord, found: Option<&str>, chunks: &Markup, unfinished: &M
     }
 }
 
-fn title(run: &RunRecord) -> Markup {
+fn title(run: &RunRecord) -> Html {
     let info = &run.info;
     html! {
         div.title {
@@ -69,7 +69,7 @@ fn title(run: &RunRecord) -> Markup {
     }
 }
 
-fn result(run: &RunRecord) -> Markup {
+fn result(run: &RunRecord) -> Html {
     let report = &run.report;
     html! {
         div.result {
@@ -89,7 +89,7 @@ fn result(run: &RunRecord) -> Markup {
     }
 }
 
-fn facts(run: &RunRecord) -> Markup {
+fn facts(run: &RunRecord) -> Html {
     let info = &run.info;
     html! {
         div.facts {
@@ -112,7 +112,7 @@ fn facts(run: &RunRecord) -> Markup {
 }
 
 /// Whatever the status alone does not say.
-fn notes(run: &RunRecord) -> Markup {
+fn notes(run: &RunRecord) -> Html {
     let report = &run.report;
     html! {
         div.notes {

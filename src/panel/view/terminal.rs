@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::api::Stream;
 use crate::api::history::RunKind;
@@ -14,11 +14,11 @@ use crate::pty::{Color, Span, Style, rgb};
 fn paint(color: Color) -> String {
     match (color, rgb(color)) {
         (Color::Indexed(index), None) => format!("var(--ansi-{index})"),
-        (_, exact) => exact.map(|(r, g, b)| format!("#{r:02x}{g:02x}{b:02x}")).unwrap_or_default(),
+        (_, exact) => exact.map_or_default(|(r, g, b)| format!("#{r:02x}{g:02x}{b:02x}")),
     }
 }
 
-fn spans(spans: &[Span]) -> Markup {
+fn spans(spans: &[Span]) -> Html {
     html! {
         @for Span { text, style } in spans {
             @if *style == Style::default() {
@@ -33,13 +33,13 @@ fn spans(spans: &[Span]) -> Markup {
 }
 
 /// Consecutive lines of one stream.
-pub fn block(stream: Stream, text: &[Span]) -> Markup {
+pub fn block(stream: Stream, text: &[Span]) -> Html {
     let name = if stream == Stream::Stdout { "stdout" } else { "stderr" };
     html! { @if !text.is_empty() { div class=(name) { (spans(text)) } } }
 }
 
 /// The lines of a unified diff.
-pub fn diff(text: &str) -> Markup {
+pub fn diff(text: &str) -> Html {
     let lines: Vec<&str> = text.split_inclusive('\n').collect();
     let begins = |at: usize, with: &str| lines.get(at).is_some_and(|line| line.starts_with(with));
     // A removed `-- comment` looks like a file's name, but no hunk follows it.
@@ -55,7 +55,7 @@ pub fn diff(text: &str) -> Markup {
 }
 
 /// The output between two positions.
-pub fn chunk(kind: RunKind, range: Range<u64>, blocks: &[(Stream, Vec<Span>)]) -> Markup {
+pub fn chunk(kind: RunKind, range: Range<u64>, blocks: &[(Stream, Vec<Span>)]) -> Html {
     let all = || blocks.iter().flat_map(|(_, spans)| spans);
     let lines = all().map(|span| span.text.matches('\n').count() + span.text.len() / 200).sum::<usize>();
     html! {
@@ -72,14 +72,14 @@ pub fn chunk(kind: RunKind, range: Range<u64>, blocks: &[(Stream, Vec<Span>)]) -
 }
 
 /// Stands for output that the history does not have.
-pub fn not_kept(range: Range<u64>) -> Markup {
+pub fn not_kept(range: Range<u64>) -> Html {
     html! {
         div.chunk.missing data-from=(range.start) data-to=(range.end) data-lines="1"
             data-t="notKept" data-bytes=(range.end - range.start) {}
     }
 }
 
-pub fn screen(frame: &ShellFrame) -> Markup {
+pub fn screen(frame: &ShellFrame) -> Html {
     let used = frame.rows.iter().rposition(|row| !row.is_empty()).unwrap_or(0).max(frame.cursor.row);
     html! {
         @for (number, row) in frame.rows.iter().enumerate().take(used + 1) {

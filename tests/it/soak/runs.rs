@@ -178,7 +178,7 @@ pub fn in_shell(turn: &mut Turn) -> String {
     let (shell, script) = (turn.dice.pick(&SHELLS), turn.script(&[0, 1, 10, 300], &[0]));
     let mut reply = turn.host.json(["shell", "run", shell, &script.text]);
     if reply["outcome"] == "not_started" && reply["error"]["code"] == "not_found" {
-        let kind = Some("--no-tmux").filter(|_| shell == SHELLS[2]);
+        let kind = (shell == SHELLS[2]).then_some("--no-tmux");
         let opened = turn.host.json(["shell", "open", shell].into_iter().chain(kind));
         if opened["ok"] == false {
             turn.ledger.ran(turn.number, &reply);

@@ -62,7 +62,7 @@ impl SshServer {
         if let Some(script) = &options.forced_command {
             write_script(&etc.join("forced-command"), script);
         }
-        let mut needed = options.sudo.map(|sudo| sudo::install(sudo, remote)).unwrap_or_default();
+        let mut needed = options.sudo.map_or_default(|sudo| sudo::install(sudo, remote));
         if options.noexec_temp {
             needed.extend(mounts::noexec_temp(remote));
         }
