@@ -10,8 +10,7 @@ use crate::support::{Drive, TestHost, eventually};
 #[test]
 fn the_example_runs() {
     let host = TestHost::start();
-    let example =
-        std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples").join("library");
+    let example = std::path::Path::new(env!("CARGO_BIN_EXE_towline")).with_file_name("examples/library");
 
     assert_eq!(host.command(example).arg("dev").finish().ok(), "ahoy\nended as Exited(0)\n");
 }
