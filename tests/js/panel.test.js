@@ -32,7 +32,9 @@ test("a command shows as it starts, then its output in colour, then how it ended
   const page = await openPanel(t, host);
   await page.getByText("Nothing has run yet").waitFor();
 
-  const script = `printf '\\033[31mtinted\\033[m\\n 10%%'; ${gate("go")}; printf '\\r100%%\\n'; echo bad >&2; exit 3`;
+  const progress = `printf '\\033[31mtinted\\033[m\\n 10%%'; ${gate("go")}; printf '\\r100%%\\n'`;
+  // The two streams keep no order between them.
+  const script = `${progress}; ${gate("fail")}; echo bad >&2; exit 3`;
   const ended = host.json(["exec", "dev", "--cwd", "~/.", "--sh", script], { env: { TOWLINE_OWNER: "agent" } });
   const run = runWith(page, "tinted");
   await becomes(() => output(run), "tinted\n 10%");
@@ -42,12 +44,14 @@ test("a command shows as it starts, then its output in colour, then how it ended
   await page.locator(".place[data-target=dev][data-state=connected]", { hasText: "agent" }).waitFor();
 
   await release(host, "go");
+  await becomes(() => output(run), "tinted\n100%\n");
+  await release(host, "fail");
   await ended;
   await becomes(() => run.locator(".status").textContent(), "exit 3");
   assert.equal(await output(run), "tinted\n100%\n");
   assert.equal(await run.locator(".stderr").textContent(), "bad\n");
   assert.match(await run.locator(".duration").textContent(), /^[\d.]+m?s$/);
-  await page.getByText("Not recorded").waitFor();
+  await becomes(() => page.getByText("Not recorded").count(), 2);
   assert.doesNotMatch(await page.locator("#runs").textContent(), /touch/);
 });
 
